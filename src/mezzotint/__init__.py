@@ -1,0 +1,1 @@
+"""Diffusion image generation for hardware with no GPU."""
