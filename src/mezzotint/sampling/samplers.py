@@ -1,0 +1,95 @@
+"""The samplers by name, and the one call that runs them."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from . import alpha_samplers, sigma_samplers
+from .noise import Array, Noise
+from .runs import Predict, Run
+from .schedules import Schedule
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A way from noise to a sample."""
+
+    start: Callable[[Run], Iterator[Array]]
+    """Checks a run at once, but draws and predicts only as its result is iterated."""
+    eta: float
+    """How much fresh noise a step adds by default: 0 for none, 1 for the ancestral amount."""
+    takes_eta: bool = False
+
+
+SAMPLERS: Mapping[str, Sampler] = {
+    "euler": Sampler(sigma_samplers.euler, eta=0.0),
+    "euler_a": Sampler(sigma_samplers.euler_ancestral, eta=1.0, takes_eta=True),
+    "ddim": Sampler(alpha_samplers.ddim, eta=0.0, takes_eta=True),
+    "ddpm": Sampler(alpha_samplers.ddpm, eta=1.0),
+    "pndm": Sampler(alpha_samplers.pndm, eta=0.0),
+}
+
+
+def sample(
+    predict: Predict,
+    shape: Sequence[int],
+    schedule: Schedule,
+    sampler: str,
+    steps: int,
+    noise: Noise,
+    eta: float | None = None,
+) -> Iterator[Array]:
+    """Yield the latent after each of `steps` steps; the last is the result.
+
+    `predict(x, timestep)` returns the network's raw output and must leave `x` as it is. It may
+    be called more than once in a step. Bad settings raise ValueError here, before any iteration.
+    """
+
+    def output(x: Array, timestep: float) -> Array:
+        # A copy, because multistep methods keep outputs and a backend may reuse its buffer.
+        result = np.array(predict(x, float(timestep)), np.float32)
+        if result.shape != x.shape:
+            raise ValueError(
+                f"The network turns a sample of shape {x.shape} into one of {result.shape}. "
+                "Use a model with as many output channels as its sample has."
+            )
+        return result
+
+    return _start(output, lambda: noise.normal(shape), schedule, sampler, steps, eta)
+
+
+def check(schedule: Schedule, sampler: str, steps: int, eta: float | None = None) -> None:
+    """Raise the ValueError that `sample` would, with no need for a network."""
+
+    def unused(*_: object) -> NoReturn:
+        raise AssertionError("a sampler began work before it was iterated")
+
+    _start(unused, unused, schedule, sampler, steps, eta)
+
+
+def _start(
+    predict: Predict,
+    draw: Callable[[], Array],
+    schedule: Schedule,
+    name: str,
+    steps: int,
+    eta: float | None,
+) -> Iterator[Array]:
+    if name not in SAMPLERS:
+        raise ValueError(f"There is no sampler {name!r}. Choose one of: {', '.join(SAMPLERS)}.")
+    sampler = SAMPLERS[name]
+    if not isinstance(steps, int | np.integer) or not 1 <= steps <= schedule.train_steps:
+        raise ValueError(
+            f"This model cannot take {steps!r} steps. "
+            f"Give a whole number from 1 to {schedule.train_steps}."
+        )
+    eta = sampler.eta if eta is None else float(eta)
+    if not 0 <= eta < math.inf:
+        raise ValueError(f"An eta of {eta} is not usable. Give 0 or more, usually at most 1.")
+    if eta != sampler.eta and not sampler.takes_eta:
+        others = " or ".join(key for key, other in SAMPLERS.items() if other.takes_eta)
+        raise ValueError(f"The {name} sampler has no eta to set. Leave it out, or use {others}.")
+    return sampler.start(Run(predict, draw, schedule, int(steps), eta))
