@@ -1,0 +1,1 @@
+"""The files that mezzotint reads and writes: models in, GGUF and PNG out."""

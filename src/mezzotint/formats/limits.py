@@ -1,0 +1,8 @@
+"""Bounds on what a file may declare, far above any real model's needs."""
+
+# A tensor file's header, or a whole JSON or text file. CLIP's tokenizer.json has under 4 MB.
+MAX_HEADER_BYTES = 32 * 2**20
+# Tensors, or GGUF metadata keys, in one file. A Stable Diffusion checkpoint has about 2,000.
+MAX_ENTRIES = 65_536
+MAX_RANK = 8
+MAX_AXIS_LENGTH = 2**31 - 1

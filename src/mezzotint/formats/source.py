@@ -1,0 +1,72 @@
+"""Opening whatever the user gave as MODEL."""
+
+import os
+import re
+import stat
+from pathlib import Path
+
+from mezzotint.errors import MezzotintError
+from mezzotint.formats.diffusers_folder import read_folder
+from mezzotint.formats.file_kinds import GIVE_A_MODEL
+from mezzotint.formats.folder import local_folder
+from mezzotint.formats.hub import read_hub_model
+from mezzotint.formats.mapped_file import unreadable
+from mezzotint.formats.model_files import ModelFiles
+from mezzotint.formats.single_file import read_single_file
+from mezzotint.formats.weight_files import PLAIN_FIRST
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_FILE_SUFFIXES = (".gguf", ".safetensors", ".ckpt", ".bin", ".pt", ".pth", ".json", ".zip", ".png")
+
+
+def open_model(source: str | os.PathLike[str]) -> ModelFiles:
+    """Open a diffusers folder, our GGUF or a Hugging Face name, reading only configs and headers.
+
+    Only a `str` can be a Hugging Face name, because a `Path` forgets its leading "./".
+    """
+    if source == "":
+        raise MezzotintError(f"The model's name is empty. {GIVE_A_MODEL}")
+    if isinstance(source, str) and _is_hub_name(source):
+        return read_hub_model(source)
+
+    # Unlike Path's method, this leaves an unknown "~user" alone.
+    path = Path(os.path.expanduser(source))  # noqa: PTH111
+    try:
+        mode = path.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if path.is_symlink():
+            raise unreadable(path, error) from error
+        raise _not_found(os.fspath(source)) from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if stat.S_ISDIR(mode):
+        return read_folder(local_folder(path), _folder_name(path), PLAIN_FIRST)
+    return read_single_file(path)
+
+
+def _is_hub_name(source: str) -> bool:
+    """Whether this reads as owner/name and shows no sign of being a path, mistyped or not."""
+    return (
+        _HUB_NAME.fullmatch(source) is not None
+        and not source.lower().endswith(_FILE_SUFFIXES)
+        and not os.path.lexists(source.partition("/")[0])
+    )
+
+
+def _not_found(source: str) -> MezzotintError:
+    owner = source.partition("/")[0]
+    if "://" in source:
+        remedy = "Download the model first, or give its Hugging Face name as owner/name."
+    elif _HUB_NAME.fullmatch(source) and os.path.lexists(owner):
+        remedy = f"Check the path. It is not tried on Hugging Face, since {owner} exists here."
+    else:
+        remedy = f"Check the path. {GIVE_A_MODEL}"
+    return MezzotintError(f"There is no such file or folder: {source}. {remedy}")
+
+
+def _folder_name(path: Path) -> str:
+    path = path.resolve()
+    # A snapshot in the hub's cache is models--owner--name/snapshots/commit.
+    if path.parent.name == "snapshots" and path.parent.parent.name.startswith("models--"):
+        return path.parent.parent.name.rpartition("--")[2]
+    return path.name
