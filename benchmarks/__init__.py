@@ -1,0 +1,1 @@
+"""mezzotint beside other engines. Run `python -m benchmarks.compare` or `benchmarks.parity`."""

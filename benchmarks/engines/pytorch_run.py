@@ -1,0 +1,33 @@
+"""PyTorch, through diffusers' own pipeline."""
+
+from pathlib import Path
+
+import torch
+from diffusers import StableDiffusionPipeline
+
+from benchmarks.engines import Generate
+from benchmarks.job import Job
+from benchmarks.pictures import Pixels, to_pixels
+
+
+def load(job: Job, scratch: Path, *, dtype: str) -> Generate:
+    """Load the folder in the named torch type, channels-last as oneDNN's convolutions prefer."""
+    torch.set_num_threads(job.threads)
+    pipeline = StableDiffusionPipeline.from_pretrained(job.folder, dtype=getattr(torch, dtype))
+    pipeline.unet.to(memory_format=torch.channels_last)
+    pipeline.vae.to(memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def generate(prompt: str) -> tuple[Pixels, dict[str, float]]:
+        output = pipeline(
+            prompt,
+            width=job.size,
+            height=job.size,
+            num_inference_steps=job.steps,
+            guidance_scale=job.guidance,
+            generator=torch.Generator().manual_seed(job.seed),
+            output_type="np",
+        )
+        return to_pixels(output.images[0]), {}
+
+    return generate

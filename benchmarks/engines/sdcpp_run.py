@@ -1,0 +1,38 @@
+"""stable-diffusion.cpp, through its Python binding."""
+
+from pathlib import Path
+
+import numpy as np
+from stable_diffusion_cpp import StableDiffusion
+
+from benchmarks.engines import Generate
+from benchmarks.job import Job
+from benchmarks.pictures import Pixels
+
+
+def load(job: Job, scratch: Path, **options: bool) -> Generate:
+    """Load the folder, quantizing it to Q8_0 on the way."""
+    model = StableDiffusion(
+        model_path=str(job.folder),
+        wtype="q8_0",
+        # Left to itself it runs the U-Net to guess, and seeded weights can mislead the guess.
+        prediction="eps",
+        vae_decode_only=True,
+        rng_type="cpu",
+        n_threads=job.threads,
+        **options,
+    )
+
+    def generate(prompt: str) -> tuple[Pixels, dict[str, float]]:
+        images = model.generate_image(
+            prompt,
+            width=job.size,
+            height=job.size,
+            cfg_scale=job.guidance,
+            sample_steps=job.steps,
+            sample_method="euler",
+            seed=job.seed,
+        )
+        return np.asarray(images[0].convert("RGB")), {}
+
+    return generate

@@ -1,0 +1,77 @@
+"""Write a full-size diffusers folder with seeded weights: `python -m benchmarks.seeded sd-turbo`.
+
+Time and memory depend on a model's shapes and not on its training, so nothing is downloaded.
+"""
+
+import argparse
+import json
+from functools import partial
+from pathlib import Path
+
+import diffusers
+import torch
+from diffusers import AutoencoderKL, EulerDiscreteScheduler, UNet2DConditionModel
+from safetensors.torch import save_file
+from transformers import CLIPTextConfig, CLIPTextModel
+
+from benchmarks.architectures import ARCHITECTURES, VAE, Architecture
+from benchmarks.cache import WORK, cached
+from benchmarks.vocabulary import write_tokenizer
+
+SEED = 0
+PERTURBATION = 0.05
+
+
+def write_folder(architecture: Architecture, folder: Path) -> None:
+    """Fill `folder` with a pipeline that diffusers, stable-diffusion.cpp and mezzotint all load."""
+    write_tokenizer(folder / "tokenizer", architecture.pad_token)
+    EulerDiscreteScheduler(**architecture.scheduler).save_config(folder / "scheduler")
+    torch.manual_seed(SEED)
+    _write_text_encoder(architecture, folder / "text_encoder")
+    _perturbed(UNet2DConditionModel(**architecture.unet)).save_pretrained(folder / "unet")
+    _perturbed(AutoencoderKL(**VAE)).save_pretrained(folder / "vae")
+    index = {
+        "_class_name": "StableDiffusionPipeline",
+        "_diffusers_version": diffusers.__version__,
+        "feature_extractor": [None, None],
+        "requires_safety_checker": False,
+        "safety_checker": [None, None],
+        "scheduler": ["diffusers", "EulerDiscreteScheduler"],
+        "text_encoder": ["transformers", "CLIPTextModel"],
+        "tokenizer": ["transformers", "CLIPTokenizer"],
+        "unet": ["diffusers", "UNet2DConditionModel"],
+        "vae": ["diffusers", "AutoencoderKL"],
+    }
+    (folder / "model_index.json").write_text(json.dumps(index, indent=2))
+
+
+def _perturbed(module: torch.nn.Module) -> torch.nn.Module:
+    # Norms start at exactly one and zero, which would hide an engine that ignored them.
+    with torch.no_grad():
+        for parameter in module.parameters():
+            if parameter.ndim == 1:
+                parameter += PERTURBATION * torch.randn_like(parameter)
+    return module.half()
+
+
+def _write_text_encoder(architecture: Architecture, folder: Path) -> None:
+    config = CLIPTextConfig(**architecture.text_encoder, architectures=["CLIPTextModel"])
+    config.save_pretrained(folder)
+    # transformers 5 drops the prefix that published files have and stable-diffusion.cpp needs.
+    tensors = {
+        "text_model." + name.removeprefix("text_model."): tensor
+        for name, tensor in _perturbed(CLIPTextModel(config)).state_dict().items()
+    }
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def main() -> None:
+    """Make the named model's folder, unless it is cached, and print its path."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=ARCHITECTURES)
+    name = parser.parse_args().model
+    print(cached(WORK / name, partial(write_folder, ARCHITECTURES[name])))
+
+
+if __name__ == "__main__":
+    main()
