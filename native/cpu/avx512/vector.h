@@ -1,0 +1,43 @@
+// The 512-bit vectors that both AVX-512 builds share.
+#pragma once
+
+// GCC 12 takes the deliberately undefined vectors inside its own intrinsics for mistakes.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include "cpu/avx2/half.h"
+
+namespace mezzotint::ISA {
+
+constexpr int kLanes = 16, kTileRows = 6, kTileVectors = 4;
+typedef float Floats __attribute__((vector_size(64)));
+typedef int32_t Ints __attribute__((vector_size(64)));
+
+inline Floats splat(float x) { return _mm512_set1_ps(x); }
+inline Ints splat(int32_t x) { return Ints(_mm512_set1_epi32(x)); }
+inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline int32_t largest_lane(Ints x) { return _mm512_reduce_max_epi32(__m512i(x)); }
+inline float sum_of_lanes(Floats x) { return _mm512_reduce_add_ps(x); }
+
+// Interleaving row i with row i + 8 rotates the eight bits of (row, lane) by one place.
+[[gnu::always_inline]] inline void transpose(Ints (&rows)[kLanes]) {
+  const Ints low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, high = low + 8;
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; ++round) {
+    Ints mixed[kLanes];
+    for (int i = 0; i < 8; ++i) {
+      const __m512i a = __m512i(rows[i]), b = __m512i(rows[i + 8]);
+      mixed[2 * i] = Ints(_mm512_permutex2var_epi32(a, __m512i(low), b));
+      mixed[2 * i + 1] = Ints(_mm512_permutex2var_epi32(a, __m512i(high), b));
+    }
+    for (int i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+  }
+}
+
+inline Floats load_halves(const uint8_t* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+
+}  // namespace mezzotint::ISA

@@ -1,0 +1,187 @@
+// The module mezzotint._core. Every call is checked before a kernel sees it.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+#include <stdexcept>
+
+#include "cpu/dispatch.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace mezzotint {
+namespace {
+
+using Input = nb::ndarray<const float, nb::ndim<2>, nb::device::cpu>;
+using Output = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+template <class Byte>
+using Buffer = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+template <class Array>
+Rows rows_of(const Array& array) {
+  if (!array.is_valid()) return {};
+  const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % alignof(float) == 0;
+  if (!aligned || (array.shape(1) > 1 && array.stride(1) != 1)) {
+    throw std::invalid_argument("channels must be aligned and adjacent in memory");
+  }
+  return {const_cast<float*>(array.data()), int64_t(array.shape(0)), int64_t(array.shape(1)),
+          array.stride(0)};
+}
+
+template <class Byte>
+Bytes<Byte> bytes_of(const Buffer<Byte>& array) {
+  return {array.data(), int64_t(array.size())};
+}
+
+// A Source, with the arrays that it points into.
+struct HeldSource {
+  Input values, affine;
+  Source source;
+};
+
+// Runs Python's signal handlers, so that Ctrl-C ends even a long kernel.
+bool signal_raised() {
+  nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
+const Kernels& kernels_named(const std::string& name) {
+  for (const InstructionSet& set : usable_instruction_sets()) {
+    if (set.name == name) return *set.kernels;
+  }
+  throw std::invalid_argument("this processor cannot run the instruction set " + name);
+}
+
+class Engine {
+ public:
+  Engine(const std::string& instruction_set, int threads)
+      : kernels_(kernels_named(instruction_set)), pool_(threads, signal_raised) {}
+
+  template <class Result, class Operation>
+  Result run(Result (*Kernels::*kernel)(Pool&, const Operation&), const Operation& op) {
+    check(op);
+    try {
+      nb::gil_scoped_release released;
+      std::lock_guard alone(mutex_);
+      return (kernels_.*kernel)(pool_, op);
+    } catch (const Interrupted&) {
+      throw nb::python_error();
+    }
+  }
+
+ private:
+  const Kernels& kernels_;
+  Pool pool_;
+  std::mutex mutex_;
+};
+
+void bind_source(nb::module_& m) {
+  nb::enum_<Activation>(m, "Activation")
+      .value("none", Activation::none)
+      .value("silu", Activation::silu)
+      .value("gelu", Activation::gelu)
+      .value("quick_gelu", Activation::quick_gelu);
+
+  nb::class_<HeldSource>(m, "Source")
+      .def(
+          "__init__",
+          [](HeldSource* self, Input values, Input affine, Activation activation,
+             int64_t stored_width, bool upsampled, int64_t height, int64_t width) {
+            const Source source{rows_of(values), rows_of(affine), activation, stored_width,
+                                upsampled,       height,          width};
+            new (self) HeldSource{values, affine, source};
+          },
+          "values"_a.noconvert(), "affine"_a.noconvert().none(), "activation"_a, "stored_width"_a,
+          "upsampled"_a, "height"_a, "width"_a);
+}
+
+void bind_engine(nb::module_& m) {
+  nb::class_<Engine>(m, "Engine")
+      .def(nb::init<const std::string&, int>(), "instruction_set"_a, "threads"_a)
+      .def(
+          "convolution",
+          [](Engine& self, const HeldSource& source, Buffer<const uint8_t> weights, int type_id,
+             Input bias, Input residual, Activation activation, Output out, int64_t out_width,
+             int64_t first_row, int64_t kernel, int64_t stride, int64_t pad_top, int64_t pad_left,
+             int64_t groups, bool transposed, int64_t band_rows, Buffer<uint8_t> scratch) {
+            self.run(&Kernels::convolution,
+                     {source.source, bytes_of(weights), Type(type_id), rows_of(bias),
+                      rows_of(residual), activation, rows_of(out), out_width, first_row, kernel,
+                      stride, pad_top, pad_left, groups, transposed, band_rows, bytes_of(scratch)});
+          },
+          "source"_a, "weights"_a.noconvert(), "type_id"_a, "bias"_a.noconvert().none(),
+          "residual"_a.noconvert().none(), "activation"_a, "out"_a.noconvert(), "out_width"_a,
+          "first_row"_a, "kernel"_a, "stride"_a, "pad_top"_a, "pad_left"_a, "groups"_a,
+          "transposed"_a, "band_rows"_a, "scratch"_a.noconvert())
+      .def(
+          "elementwise",
+          [](Engine& self, const HeldSource& source, Input other, bool multiply, Output out) {
+            self.run(&Kernels::elementwise,
+                     {source.source, rows_of(other), multiply, rows_of(out)});
+          },
+          "source"_a, "other"_a.noconvert().none(), "multiply"_a, "out"_a.noconvert())
+      .def(
+          "group_statistics",
+          [](Engine& self, Input x, Input weight, Input bias, Output out, int64_t groups,
+             float epsilon, Buffer<uint8_t> scratch) {
+            self.run(&Kernels::group_statistics,
+                     {rows_of(x), rows_of(weight), rows_of(bias), rows_of(out), groups, epsilon,
+                      bytes_of(scratch)});
+          },
+          "x"_a.noconvert(), "weight"_a.noconvert(), "bias"_a.noconvert(), "out"_a.noconvert(),
+          "groups"_a, "epsilon"_a, "scratch"_a.noconvert())
+      .def(
+          "layer_norm",
+          [](Engine& self, Input x, Input weight, Input bias, Output out, float epsilon) {
+            self.run(&Kernels::layer_norm,
+                     {rows_of(x), rows_of(weight), rows_of(bias), rows_of(out), epsilon});
+          },
+          "x"_a.noconvert(), "weight"_a.noconvert(), "bias"_a.noconvert(), "out"_a.noconvert(),
+          "epsilon"_a)
+      .def(
+          "attention",
+          [](Engine& self, Input query, Input key, Input value, Output out, int64_t heads,
+             bool causal) {
+            self.run(&Kernels::attention,
+                     {rows_of(query), rows_of(key), rows_of(value), rows_of(out), heads, causal});
+          },
+          "query"_a.noconvert(), "key"_a.noconvert(), "value"_a.noconvert(), "out"_a.noconvert(),
+          "heads"_a, "causal"_a)
+      .def(
+          "recode",
+          [](Engine& self, Buffer<const uint8_t> source, int source_type_id, Buffer<uint8_t> out,
+             int out_type_id, int64_t rows, int64_t channels, int64_t taps) {
+            return self.run(&Kernels::recode,
+                            {bytes_of(source), Type(source_type_id), bytes_of(out),
+                             Type(out_type_id), rows, channels, taps});
+          },
+          "source"_a.noconvert(), "source_type_id"_a, "out"_a.noconvert(), "out_type_id"_a,
+          "rows"_a, "channels"_a, "taps"_a);
+}
+
+}  // namespace
+
+NB_MODULE(_core, m) {
+  bind_source(m);
+  bind_engine(m);
+  m.def("usable_instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const InstructionSet& set : usable_instruction_sets()) names.push_back(set.name);
+    return names;
+  });
+  m.def(
+      "convolution_scratch_bytes",
+      [](int64_t band_rows, int64_t out_width, int64_t kernel, int64_t stride, bool transposed,
+         int64_t channels, int type_id) {
+        return convolution_scratch_bytes(
+            window_of(band_rows, out_width, kernel, stride, transposed), channels, Type(type_id));
+      },
+      "band_rows"_a, "out_width"_a, "kernel"_a, "stride"_a, "transposed"_a, "channels"_a,
+      "type_id"_a);
+  m.def("statistics_scratch_bytes", statistics_scratch_bytes, "rows"_a, "channels"_a);
+}
+
+}  // namespace mezzotint

@@ -1,0 +1,158 @@
+// The sizes that operations need, and the checks that keep kernels inside their operands.
+#include <initializer_list>
+#include <stdexcept>
+
+#include "cpu/operations.h"
+
+namespace mezzotint {
+namespace {
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+// Multiplies positive sizes, and refuses a product that could overflow in a later sum.
+int64_t product(std::initializer_list<int64_t> factors) {
+  constexpr int64_t kLargest = int64_t{1} << 48;
+  int64_t result = 1;
+  for (int64_t factor : factors) {
+    require(factor > 0 && factor <= kLargest / result, "a size is out of range");
+    result *= factor;
+  }
+  return result;
+}
+
+void require_shape(const Rows& operand, int64_t rows, int64_t channels, const char* otherwise) {
+  require(operand.data && operand.rows == rows && operand.channels == channels, otherwise);
+  product({rows, channels});
+}
+
+void require_optional(const Rows& operand, int64_t rows, int64_t channels, const char* otherwise) {
+  if (operand.data) require_shape(operand, rows, channels, otherwise);
+}
+
+void require_scratch(Bytes<uint8_t> scratch, int64_t size) {
+  require(scratch.size >= size, "the scratch is too small");
+  require(reinterpret_cast<uintptr_t>(scratch.data) % 8 == 0, "the scratch is not aligned");
+}
+
+void check(const Source& source) {
+  const Rows& values = source.values;
+  product({values.rows, values.channels});
+  product({source.height, source.width});
+  require(source.stored_width > 0 && values.rows % source.stored_width == 0,
+          "the source is not a whole image");
+  const int64_t factor = source.upsampled ? 2 : 1;
+  require(source.height <= values.rows / source.stored_width * factor &&
+              source.width <= source.stored_width * factor,
+          "the source is smaller than its stated size");
+  require_optional(source.affine, 2, values.channels, "the affine does not match the source");
+}
+
+template <class Operation>
+void check_norm(const Operation& op) {
+  product({op.x.rows, op.x.channels});
+  require_shape(op.weight, 1, op.x.channels, "the weight does not match the input");
+  require_shape(op.bias, 1, op.x.channels, "the bias does not match the input");
+}
+
+}  // namespace
+
+BlockSize block_size(Type type) {
+  switch (type) {
+    case Type::f32:
+      return {1, 4};
+    case Type::f16:
+    case Type::bf16:
+      return {1, 2};
+    case Type::q8_0:
+      return {32, sizeof(BlockQ8_0)};
+    case Type::q3_K:
+      return {256, sizeof(BlockQ3_K)};
+    case Type::q8_K:
+      return {256, sizeof(BlockQ8_K)};
+  }
+  throw std::invalid_argument("unknown number type");
+}
+
+int64_t size_bytes(Type type, int64_t length) {
+  const BlockSize block = block_size(type);
+  return length / block.length * block.bytes;
+}
+
+Window window_of(int64_t out_rows, int64_t out_width, int64_t kernel, int64_t stride,
+                 bool transposed) {
+  const int64_t step = transposed ? 1 : stride;
+  return {product({out_rows, step}) - step + product({kernel}),
+          product({out_width, step}) - step + kernel, step};
+}
+
+int64_t convolution_scratch_bytes(Window window, int64_t channels, Type type) {
+  const int64_t values = product({window.height, window.width, channels});
+  const int64_t block_length = block_size(type).length;
+  // A quant takes at most 16 bits, and each block has a float for its scale.
+  return block_length == 1 ? 4 * values : 2 * values + 4 * (values / block_length);
+}
+
+int64_t statistics_scratch_bytes(int64_t rows, int64_t channels) {
+  return product({(rows + kStatisticsRows - 1) / kStatisticsRows, channels, 2, sizeof(float)});
+}
+
+void check(const Convolution& op) {
+  check(op.source);
+  const int64_t in = op.source.values.channels, out = op.out.channels;
+  require(op.groups > 0 && in % op.groups == 0 && out % op.groups == 0,
+          "the groups do not divide the channels");
+  require(op.type != Type::q8_K, "q8_K is not a type for weights");
+  require(in / op.groups % block_size(op.type).length == 0, "blocks do not divide the channels");
+  require(
+      op.weights.size == size_bytes(op.type, product({out, op.kernel, op.kernel, in / op.groups})),
+      "the weights do not match the channels");
+  require(op.out_width > 0 && op.out.rows % op.out_width == 0, "the output is not whole rows");
+  require(op.pad_top >= 0 && op.pad_left >= 0 && op.first_row >= 0, "an offset is negative");
+  product({op.first_row + 1, op.stride});
+  product({op.pad_top + 1, op.pad_left + 1});
+  require_optional(op.bias, 1, out, "the bias does not match the output");
+  require_optional(op.residual, op.out.rows, out, "the residual does not match the output");
+  const Window window = window_of(op.band_rows, op.out_width, op.kernel, op.stride, op.transposed);
+  require_scratch(op.scratch, convolution_scratch_bytes(window, in, op.type));
+}
+
+void check(const Elementwise& op) {
+  check(op.source);
+  const int64_t rows = op.source.height * op.source.width, channels = op.source.values.channels;
+  require_shape(op.out, rows, channels, "the output does not match the source");
+  require_optional(op.other, rows, channels, "the other operand does not match the source");
+}
+
+void check(const GroupStatistics& op) {
+  check_norm(op);
+  require(op.groups > 0 && op.x.channels % op.groups == 0, "the groups do not divide the channels");
+  require_shape(op.out, 2, op.x.channels, "the output does not match the input");
+  require_scratch(op.scratch, statistics_scratch_bytes(op.x.rows, op.x.channels));
+}
+
+void check(const LayerNorm& op) {
+  check_norm(op);
+  require_shape(op.out, op.x.rows, op.x.channels, "the output does not match the input");
+}
+
+void check(const Attention& op) {
+  const int64_t channels = op.query.channels;
+  require(op.heads > 0 && channels % op.heads == 0, "the heads do not divide the channels");
+  require_shape(op.key, op.value.rows, channels, "the keys do not match the values");
+  require_shape(op.value, op.key.rows, channels, "the values do not match the queries");
+  require_shape(op.out, op.query.rows, channels, "the output does not match the queries");
+}
+
+void check(const Recode& op) {
+  const int64_t length = product({op.channels, op.taps}), values = product({op.rows, length});
+  require(op.from_type != Type::q8_K, "q8_K is written but never read");
+  require(length % block_size(op.from_type).length == 0 &&
+              op.channels % block_size(op.to_type).length == 0,
+          "blocks do not divide the rows");
+  require(op.from.size == size_bytes(op.from_type, values), "the input has the wrong size");
+  require(op.to.size == size_bytes(op.to_type, values), "the output has the wrong size");
+}
+
+}  // namespace mezzotint

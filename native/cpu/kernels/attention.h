@@ -1,0 +1,140 @@
+// Attention with a running softmax, so that no score matrix is ever whole.
+//
+// A task takes one head and one panel of queries, with a query in each lane. Keys and values are
+// then the broadcast operand and need no packing, and the softmax never looks across lanes.
+#pragma once
+
+#include "cpu/kernels/functions.h"
+#include "cpu/kernels/tiles.h"
+
+namespace mezzotint::ISA {
+
+constexpr int64_t kKeysAtOnce = 16 * kTileRows;
+
+class QueryPanel {
+ public:
+  static size_t workspace_bytes(int64_t width) {
+    return (2 * round_up(width, kTileRows) + kKeysAtOnce) * kPanelWidth * sizeof(float);
+  }
+
+  QueryPanel(const Attention& op, int64_t head, int64_t first_query, char* workspace)
+      : op_(op),
+        width_(op.query.channels / op.heads),
+        channel_(head * width_),
+        first_query_(first_query),
+        query_count_(smaller<int64_t>(kPanelWidth, op.query.rows - first_query)),
+        scores_(reinterpret_cast<Floats*>(workspace)),
+        queries_(scores_ + kKeysAtOnce * kTileVectors),
+        outputs_(queries_ + round_up(width_, kTileRows) * kTileVectors) {}
+
+  void run() {
+    load_queries();
+    const int64_t keys =
+        op_.causal ? smaller(op_.key.rows, first_query_ + query_count_) : op_.key.rows;
+    for (int64_t first = 0; first < keys; first += kKeysAtOnce) {
+      const int64_t count = smaller(kKeysAtOnce, keys - first);
+      score(first, count);
+      if (op_.causal) mask_later_keys(first, count);
+      weigh(count);
+      gather_values(first, count);
+    }
+    store_outputs();
+  }
+
+ private:
+  void load_queries() {
+    std::memset(queries_, 0, 2 * round_up(width_, kTileRows) * kPanelWidth * sizeof(float));
+    const float scale = 1 / __builtin_sqrtf(float(width_));
+    float* to = reinterpret_cast<float*>(queries_);
+    for (int64_t q = 0; q < query_count_; ++q) {
+      const float* from = row_of(op_.query, first_query_ + q) + channel_;
+      for (int64_t d = 0; d < width_; ++d) to[d * kPanelWidth + q] = from[d] * scale;
+    }
+    for (Floats& largest : largest_) largest = splat(-__builtin_inff());
+  }
+
+  void score(int64_t first, int64_t count) {
+    for (int64_t key = 0; key < count; key += kTileRows) {
+      const float* rows[kTileRows];
+      for (int r = 0; r < kTileRows; ++r) {
+        const int64_t row = first + smaller(key + r, count - 1);
+        rows[r] = row_of(op_.key, row) + channel_;
+        prefetch(row_of(op_.value, row) + channel_, width_ * sizeof(float));
+        prefetch(row_of(op_.key, smaller(row + kTileRows, op_.key.rows - 1)) + channel_,
+                 width_ * sizeof(float));
+      }
+      float_tile<kTileVectors, false>(rows, 1, width_, queries_, scores_ + key * kTileVectors);
+    }
+  }
+
+  void mask_later_keys(int64_t first, int64_t count) {
+    for (int64_t key = 0; key < count; ++key) {
+      for (int v = 0; v < kTileVectors; ++v) {
+        const int32_t first_seeing_lane = int32_t(first + key - first_query_ - v * kLanes);
+        Floats& score = scores_[key * kTileVectors + v];
+        score = lane_numbers() < first_seeing_lane ? splat(-__builtin_inff()) : score;
+      }
+    }
+  }
+
+  // Turns scores into e^(score - largest so far), and rescales what earlier keys gave.
+  void weigh(int64_t count) {
+    Floats largest[kTileVectors], shrink[kTileVectors], totals[kTileVectors];
+    UNROLLED for (int v = 0; v < kTileVectors; ++v) largest[v] = largest_[v];
+    Floats* const end = scores_ + count * kTileVectors;
+    for (const Floats* scores = scores_; scores < end; scores += kTileVectors) {
+      UNROLLED for (int v = 0; v < kTileVectors; ++v) largest[v] = larger(largest[v], scores[v]);
+    }
+    UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+      shrink[v] = exponential(largest_[v] - largest[v]);
+      totals[v] = totals_[v] * shrink[v];
+      largest_[v] = largest[v];
+    }
+    for (Floats* scores = scores_; scores < end; scores += kTileVectors) {
+      UNROLLED for (int v = 0; v < kTileVectors; ++v) {
+        scores[v] = exponential(scores[v] - largest[v]);
+        totals[v] += scores[v];
+      }
+    }
+    UNROLLED for (int v = 0; v < kTileVectors; ++v) totals_[v] = totals[v];
+    for (int64_t d = 0; d < width_; ++d) {
+      UNROLLED for (int v = 0; v < kTileVectors; ++v) outputs_[d * kTileVectors + v] *= shrink[v];
+    }
+  }
+
+  void gather_values(int64_t first, int64_t count) {
+    const float* values = row_of(op_.value, first) + channel_;
+    for (int64_t d = 0; d < width_; d += kTileRows) {
+      const float* columns[kTileRows];
+      for (int r = 0; r < kTileRows; ++r) columns[r] = values + smaller(d + r, width_ - 1);
+      float_tile<kTileVectors, true>(columns, op_.value.stride, count, scores_,
+                                     outputs_ + d * kTileVectors);
+    }
+  }
+
+  void store_outputs() {
+    for (int64_t d = 0; d < width_; ++d) {
+      UNROLLED for (int v = 0; v < kTileVectors; ++v) outputs_[d * kTileVectors + v] /= totals_[v];
+    }
+    const float* from = reinterpret_cast<const float*>(outputs_);
+    for (int64_t q = 0; q < query_count_; ++q) {
+      float* to = row_of(op_.out, first_query_ + q) + channel_;
+      for (int64_t d = 0; d < width_; ++d) to[d] = from[d * kPanelWidth + q];
+    }
+  }
+
+  const Attention& op_;
+  const int64_t width_, channel_, first_query_, query_count_;
+  Floats *const scores_, *const queries_, *const outputs_;  // [key or channel][query]
+  Floats largest_[kTileVectors], totals_[kTileVectors] = {};
+};
+
+inline void attention(Pool& pool, const Attention& op) {
+  const int64_t panels = divide_up(op.query.rows, kPanelWidth);
+  const size_t workspace_bytes = QueryPanel::workspace_bytes(op.query.channels / op.heads);
+  pool.run(op.heads * panels, workspace_bytes, [&](int64_t task, char* workspace) {
+    QueryPanel(op, task / panels, task % panels * kPanelWidth, workspace).run();
+  });
+}
+
+}  // namespace mezzotint::ISA

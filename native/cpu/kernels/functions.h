@@ -1,0 +1,71 @@
+// Rounding, the exponential and the activations, on vectors. Each passes a NaN on.
+#pragma once
+
+#include "cpu/kernels/lanes.h"
+
+namespace mezzotint::ISA {
+
+// Floats near this are whole numbers, so adding it rounds to even and leaves the integer in the
+// low bits of the sum.
+constexpr float kRounder = 0x1.8p23f;
+
+inline Floats magnitude(Floats x) { return Floats(Ints(x) & INT32_MAX); }
+inline Floats with_sign_of(Floats size, Floats x) {
+  return Floats(Ints(size) | (Ints(x) & INT32_MIN));
+}
+inline Floats round_to_even(Floats x) { return (x + kRounder) - kRounder; }
+inline Ints to_ints(Floats x) { return __builtin_convertvector(x, Ints); }
+
+// As roundf. Adding exactly 0.5 would carry the largest float below 0.5 up to 1.
+inline Ints round_half_away(Floats x) {
+  return to_ints(x + with_sign_of(splat(0x1.fffffep-2f), x));
+}
+
+// Magnitudes are compared as integers, among which a NaN is the largest and so is never lost.
+[[gnu::always_inline]] inline float largest_magnitude(const float* x, int64_t length) {
+  Ints largest{};
+  for_vectors(length, [&](int64_t i, int lanes) {
+    largest = larger(largest, Ints(magnitude(load(x + i, lanes))));
+  });
+  return __builtin_bit_cast(float, largest_lane(largest));
+}
+
+// e^x = 2^n e^r with |r| <= ln(2) / 2, where Taylor's series to r^6 is within 2e-7. Arguments are
+// held to +-60: far past mattering to a sum with 1, and short of making slow subnormal products.
+inline Floats exponential(Floats x) {
+  x = smaller(splat(60.0f), larger(splat(-60.0f), x));
+  const Floats shifted = multiply_add(x, splat(1.44269504f), splat(kRounder));
+  const Floats n = shifted - kRounder;
+  Floats r = multiply_add(n, splat(-0.693145752f), x);  // ln 2, in two parts
+  r = multiply_add(n, splat(-1.42860677e-6f), r);
+  constexpr float kTerms[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
+  Floats series = splat(1.0f / 720);
+  for (float term : kTerms) series = multiply_add(series, r, splat(term));
+  return series * Floats((Ints(shifted) + 127) << 23);
+}
+
+// x Phi(x), by formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of erfc.
+inline Floats gelu(Floats x) {
+  const Floats z = magnitude(x) * 0.707106781f;
+  const Floats t = 1.0f / multiply_add(z, splat(0.3275911f), splat(1.0f));
+  constexpr float kTerms[] = {-1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f};
+  Floats series = splat(1.061405429f);
+  for (float term : kTerms) series = multiply_add(series, t, splat(term));
+  const Floats tail = 0.5f * t * series * exponential(-z * z);
+  return x * (x < 0 ? tail : 1.0f - tail);
+}
+
+[[gnu::always_inline]] inline Floats activate(Activation activation, Floats x) {
+  switch (activation) {
+    case Activation::silu:
+      return x / (1.0f + exponential(-x));
+    case Activation::quick_gelu:
+      return x / (1.0f + exponential(-1.702f * x));
+    case Activation::gelu:
+      return gelu(x);
+    default:
+      return x;
+  }
+}
+
+}  // namespace mezzotint::ISA

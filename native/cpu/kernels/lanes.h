@@ -1,0 +1,71 @@
+// Moving values between memory and vectors, ragged ends included.
+#pragma once
+
+#include <cstring>
+
+#include "cpu/operations.h"
+
+namespace mezzotint::ISA {
+
+constexpr int kPanelWidth = kLanes * kTileVectors;
+
+template <class T>
+constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+// Gives b if either is NaN.
+template <class T>
+constexpr T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+inline float* row_of(const Rows& rows, int64_t row) { return rows.data + row * rows.stride; }
+
+// Lanes past `count` are zero.
+template <class Vector = Floats>
+[[gnu::always_inline]] inline Vector load(const void* from, int count = kLanes) {
+  Vector x{};
+  std::memcpy(&x, from, count * sizeof(float));
+  return x;
+}
+
+template <class Vector>
+[[gnu::always_inline]] inline void store(void* to, Vector x, int count = kLanes) {
+  std::memcpy(to, &x, count * sizeof(float));
+}
+
+// Calls visit(first, lanes) over `length` values. Whole vectors see `lanes` as a constant.
+template <class Visit>
+[[gnu::flatten]] inline void for_vectors(int64_t length, const Visit& visit) {
+  int64_t first = 0;
+  for (; first + kLanes <= length; first += kLanes) visit(first, kLanes);
+  if (first < length) visit(first, int(length - first));
+}
+
+// Calls visit(row) for every row, in tasks large enough to be worth handing out.
+template <class Visit>
+void for_rows(Pool& pool, int64_t rows, int64_t channels, const Visit& visit) {
+  const int64_t per_task = divide_up(16384, channels);
+  pool.run(divide_up(rows, per_task), 0, [&](int64_t task, char*) {
+    const int64_t end = smaller(rows, (task + 1) * per_task);
+    for (int64_t row = task * per_task; row < end; ++row) visit(row);
+  });
+}
+
+inline Ints lane_numbers() {
+  Ints numbers{};
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+inline void prefetch(const void* from, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) {
+    __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+  }
+}
+
+}  // namespace mezzotint::ISA

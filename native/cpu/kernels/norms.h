@@ -1,0 +1,91 @@
+// GroupNorm's statistics, and LayerNorm.
+#pragma once
+
+#include "cpu/kernels/lanes.h"
+
+namespace mezzotint::ISA {
+
+// Sums each channel's differences from the run's first row, and their squares. Differences keep
+// the variance accurate where the mean is far larger than the spread.
+inline void sum_run(const Rows& x, int64_t first, int64_t end, float* sums, float* squares) {
+  const int64_t channels = x.channels;
+  std::memset(sums, 0, channels * sizeof(float));
+  std::memset(squares, 0, channels * sizeof(float));
+  const float* origin = row_of(x, first);
+  for (int64_t row = first + 1; row < end; ++row) {
+    const float* values = row_of(x, row);
+    for_vectors(channels, [&](int64_t i, int lanes) {
+      const Floats d = load(values + i, lanes) - load(origin + i, lanes);
+      store(sums + i, load(sums + i, lanes) + d, lanes);
+      store(squares + i, multiply_add(d, d, load(squares + i, lanes)), lanes);
+    });
+  }
+}
+
+inline void group_statistics(Pool& pool, const GroupStatistics& op) {
+  const int64_t rows = op.x.rows, channels = op.x.channels, width = channels / op.groups;
+  const int64_t runs = divide_up(rows, kStatisticsRows);
+  const auto run_rows = [&](int64_t run) {
+    return smaller(kStatisticsRows, rows - run * kStatisticsRows);
+  };
+  // For each run: every channel's mean, then its sum of squares about that mean.
+  float* moments = reinterpret_cast<float*>(op.scratch.data);
+
+  pool.run(runs, 0, [&](int64_t run, char*) {
+    const int64_t first = run * kStatisticsRows, count = run_rows(run);
+    float *means = moments + 2 * run * channels, *squares = means + channels;
+    sum_run(op.x, first, first + count, means, squares);
+    for_vectors(channels, [&](int64_t i, int lanes) {
+      const Floats sum = load(means + i, lanes), offset = sum / float(count);
+      store(means + i, load(row_of(op.x, first) + i, lanes) + offset, lanes);
+      store(squares + i, load(squares + i, lanes) - sum * offset, lanes);
+    });
+  });
+
+  pool.run(op.groups, 0, [&](int64_t group, char*) {
+    const int64_t begin = group * width, end = begin + width;
+    const double origin = moments[begin];
+    double sum = 0, squares = 0;
+    for (int64_t run = 0; run < runs; ++run) {
+      const float* means = moments + 2 * run * channels;
+      for (int64_t c = begin; c < end; ++c) {
+        const double d = means[c] - origin;
+        sum += run_rows(run) * d;
+        squares += run_rows(run) * d * d + means[channels + c];
+      }
+    }
+    const double count = double(rows) * width, offset = sum / count;
+    const double variance = larger(0.0, squares / count - offset * offset);
+    // Overflowed squares must not pass for a scale of zero: variance * 0 is then NaN.
+    const double inverse = 1 / __builtin_sqrt(variance + op.epsilon) + variance * 0;
+    for (int64_t c = begin; c < end; ++c) {
+      const double scale = op.weight.data[c] * inverse;
+      row_of(op.out, 0)[c] = float(scale);
+      row_of(op.out, 1)[c] = float(op.bias.data[c] - (origin + offset) * scale);
+    }
+  });
+}
+
+inline void layer_norm(Pool& pool, const LayerNorm& op) {
+  const int64_t channels = op.x.channels;
+  for_rows(pool, op.x.rows, channels, [&](int64_t row) {
+    const float* x = row_of(op.x, row);
+    float* out = row_of(op.out, row);
+    Floats sum{}, squares{};
+    for_vectors(channels, [&](int64_t i, int lanes) { sum += load(x + i, lanes); });
+    const float mean = sum_of_lanes(sum) / channels;
+    for_vectors(channels, [&](int64_t i, int lanes) {
+      const Floats d = lane_numbers() < lanes ? load(x + i, lanes) - mean : Floats{};
+      squares = multiply_add(d, d, squares);
+    });
+    const float variance = sum_of_lanes(squares) / channels;
+    const float inverse = 1 / __builtin_sqrtf(variance + op.epsilon) + variance * 0;
+    for_vectors(channels, [&](int64_t i, int lanes) {
+      const Floats normal = (load(x + i, lanes) - mean) * inverse;
+      const Floats weight = load(op.weight.data + i, lanes), bias = load(op.bias.data + i, lanes);
+      store(out + i, multiply_add(normal, weight, bias), lanes);
+    });
+  });
+}
+
+}  // namespace mezzotint::ISA

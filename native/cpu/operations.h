@@ -1,0 +1,122 @@
+// What the kernels are asked to do, and the table through which they are reached.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/blocks.h"
+#include "cpu/pool.h"
+
+namespace mezzotint {
+
+// Channels-last values: a row is one pixel or one token. A stride of 0 repeats one row. An
+// optional operand that is absent has no data.
+struct Rows {
+  float* data = nullptr;
+  int64_t rows = 0, channels = 0, stride = 0;
+};
+
+template <class Byte>
+struct Bytes {
+  Byte* data = nullptr;
+  int64_t size = 0;
+};
+
+enum class Activation { none, silu, gelu, quick_gelu };
+
+// An image as a kernel reads it: activation(values * scale + shift), then perhaps each pixel
+// doubled in both directions and the result cut to `height` by `width`.
+struct Source {
+  Rows values;
+  Rows affine;  // optional: a row of scales and a row of shifts
+  Activation activation = Activation::none;
+  int64_t stored_width = 1;
+  bool upsampled = false;
+  int64_t height = 0, width = 1;
+};
+
+// out = activation(source * weights + bias) + residual. A linear layer is a 1x1 convolution.
+// Padding below and to the right is whatever the size of `out` needs.
+struct Convolution {
+  Source source;
+  Bytes<const uint8_t> weights;  // [out, kernel, kernel, in / groups]
+  Type type = Type::f32;
+  Rows bias, residual;  // optional
+  Activation activation = Activation::none;
+  Rows out;  // output rows first_row onwards of the whole image
+  int64_t out_width = 1, first_row = 0;
+  int64_t kernel = 1, stride = 1, pad_top = 0, pad_left = 0, groups = 1;
+  bool transposed = false;
+  int64_t band_rows = 1;  // output rows whose input is held in `scratch` at a time
+  Bytes<uint8_t> scratch;
+};
+
+// out = source, source + other, or source * other.
+struct Elementwise {
+  Source source;
+  Rows other;  // optional
+  bool multiply = false;
+  Rows out;
+};
+
+// out = the scales and shifts that normalise x's groups, then apply `weight` and `bias`.
+struct GroupStatistics {
+  Rows x, weight, bias, out;
+  int64_t groups = 1;
+  float epsilon = 0;
+  Bytes<uint8_t> scratch;
+};
+
+struct LayerNorm {
+  Rows x, weight, bias, out;
+  float epsilon = 0;
+};
+
+// out = softmax(query . key / sqrt(head width)) . value, with the heads side by side in a row.
+struct Attention {
+  Rows query, key, value, out;
+  int64_t heads = 1;
+  bool causal = false;
+};
+
+// Changes the type of `rows` rows, and reorders each from [channels, taps] to [taps, channels].
+struct Recode {
+  Bytes<const uint8_t> from;
+  Type from_type = Type::f32;
+  Bytes<uint8_t> to;
+  Type to_type = Type::f32;
+  int64_t rows = 0, channels = 0, taps = 1;
+};
+
+// Each throws std::invalid_argument unless running the operation stays within its operands.
+void check(const Convolution& op);
+void check(const Elementwise& op);
+void check(const GroupStatistics& op);
+void check(const LayerNorm& op);
+void check(const Attention& op);
+void check(const Recode& op);
+
+// The zero-padded input that a band of a convolution's output reads.
+struct Window {
+  int64_t height, width, step;  // step: input pixels from one output pixel to the next
+};
+Window window_of(int64_t out_rows, int64_t out_width, int64_t kernel, int64_t stride,
+                 bool transposed);
+
+// Scratch sizes hold for every instruction set and thread count, so that a plan does too.
+int64_t convolution_scratch_bytes(Window window, int64_t channels, Type type);
+int64_t statistics_scratch_bytes(int64_t rows, int64_t channels);
+
+// Statistics are gathered over runs of this many rows, which fixes their summation order.
+constexpr int64_t kStatisticsRows = 128;
+
+// One instruction set's kernels. They trust an operation that has passed `check`.
+struct Kernels {
+  void (*convolution)(Pool&, const Convolution&);
+  void (*elementwise)(Pool&, const Elementwise&);
+  void (*group_statistics)(Pool&, const GroupStatistics&);
+  void (*layer_norm)(Pool&, const LayerNorm&);
+  void (*attention)(Pool&, const Attention&);
+  float (*recode)(Pool&, const Recode&);  // gives the largest magnitude read; NaN is the largest
+};
+
+}  // namespace mezzotint
