@@ -1,0 +1,5 @@
+"""`python -m mezzotint`."""
+
+from mezzotint.cli.main import main
+
+main()

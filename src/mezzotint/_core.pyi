@@ -1,0 +1,89 @@
+import enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Rows = NDArray[np.float32]
+_Bytes = NDArray[np.uint8]
+
+class Activation(enum.Enum):
+    none = 0
+    silu = 1
+    gelu = 2
+    quick_gelu = 3
+
+class Source:
+    def __init__(
+        self,
+        values: _Rows,
+        affine: _Rows | None,
+        activation: Activation,
+        stored_width: int,
+        upsampled: bool,
+        height: int,
+        width: int,
+    ) -> None: ...
+
+class Engine:
+    def __init__(self, instruction_set: str, threads: int) -> None: ...
+    def convolution(
+        self,
+        source: Source,
+        weights: _Bytes,
+        type_id: int,
+        bias: _Rows | None,
+        residual: _Rows | None,
+        activation: Activation,
+        out: _Rows,
+        out_width: int,
+        first_row: int,
+        kernel: int,
+        stride: int,
+        pad_top: int,
+        pad_left: int,
+        groups: int,
+        transposed: bool,
+        band_rows: int,
+        scratch: _Bytes,
+    ) -> None: ...
+    def elementwise(
+        self, source: Source, other: _Rows | None, multiply: bool, out: _Rows
+    ) -> None: ...
+    def group_statistics(
+        self,
+        x: _Rows,
+        weight: _Rows,
+        bias: _Rows,
+        out: _Rows,
+        groups: int,
+        epsilon: float,
+        scratch: _Bytes,
+    ) -> None: ...
+    def layer_norm(
+        self, x: _Rows, weight: _Rows, bias: _Rows, out: _Rows, epsilon: float
+    ) -> None: ...
+    def attention(
+        self, query: _Rows, key: _Rows, value: _Rows, out: _Rows, heads: int, causal: bool
+    ) -> None: ...
+    def recode(
+        self,
+        source: _Bytes,
+        source_type_id: int,
+        out: _Bytes,
+        out_type_id: int,
+        rows: int,
+        channels: int,
+        taps: int,
+    ) -> float: ...
+
+def usable_instruction_sets() -> list[str]: ...
+def convolution_scratch_bytes(
+    band_rows: int,
+    out_width: int,
+    kernel: int,
+    stride: int,
+    transposed: bool,
+    channels: int,
+    type_id: int,
+) -> int: ...
+def statistics_scratch_bytes(rows: int, channels: int) -> int: ...

@@ -1,0 +1,1 @@
+"""What lowers graphs to plans and runs them."""

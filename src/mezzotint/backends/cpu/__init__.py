@@ -1,0 +1,1 @@
+"""The tuned backend, on the C++ core."""

@@ -1,0 +1,79 @@
+"""Binding a plan's steps to the C++ core."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from mezzotint import _core
+from mezzotint.backends.cpu.lower import BAND_BYTES, lower
+from mezzotint.backends.program import Array, Binder, Call
+from mezzotint.backends.reference.backend import bind_plain_step
+from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.blocks.processor import Processor
+from mezzotint.blocks.recode import as_floats
+from mezzotint.graph.graph import Graph
+from mezzotint.plan.plan import Plan, Step, View
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    """Vector kernels on a pool of threads."""
+
+    processor: Processor
+    band_bytes: int = BAND_BYTES
+
+    def lower(self, graph: Graph, types: Mapping[str, DType]) -> Plan:
+        """Plan the graph for the core's kernels."""
+        return lower(graph, types, self.band_bytes)
+
+    def binder(self) -> Binder:
+        """Start the threads."""
+        return partial(_bind, self.processor.start())
+
+
+def _bind(
+    engine: _core.Engine,
+    step: Step[View],
+    operands: Mapping[str, Array],
+    weights: Mapping[str, Encoded],
+) -> Call:
+    rows = {role: x.reshape(-1, x.shape[-1], copy=False) for role, x in operands.items()}
+    vectors = {role: as_floats(w)[None] for role, w in weights.items() if len(w.shape) == 1}
+    settings, out = dict(step.settings), rows["out"]
+    if "scratch" in operands:
+        settings["scratch"] = operands["scratch"].view(np.uint8)
+    other = np.broadcast_to(rows["other"], out.shape) if "other" in rows else None
+    if "source" in rows:
+        settings["source"] = _core.Source(
+            rows["source"],
+            rows.get("affine"),
+            _core.Activation[settings.pop("before")],
+            settings.pop("stored_width"),
+            settings.pop("upsampled"),
+            *settings.pop("size"),
+        )
+
+    match step.kernel:
+        case "Conv":
+            return partial(
+                engine.convolution,
+                weights=weights["weight"].data,
+                type_id=weights["weight"].dtype.ggml_id,
+                bias=vectors.get("bias"),
+                residual=other,
+                activation=_core.Activation[settings.pop("after")],
+                out=out,
+                **settings,
+            )
+        case "Elementwise":
+            return partial(engine.elementwise, other=other, out=out, **settings)
+        case "GroupStatistics" | "LayerNorm":
+            norm = engine.layer_norm if step.kernel == "LayerNorm" else engine.group_statistics
+            return partial(norm, rows["in0"], vectors["weight"], vectors["bias"], out, **settings)
+        case "Attention":
+            return partial(engine.attention, rows["in0"], rows["in1"], rows["in2"], out, **settings)
+        case _:
+            # Embed and Sinusoid take microseconds in NumPy.
+            return bind_plain_step(step, operands, weights)

@@ -1,0 +1,95 @@
+"""The contract of a backend, and the running of its plans."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.graph.graph import Graph
+from mezzotint.plan.memory import ALIGNMENT_BYTES
+from mezzotint.plan.plan import Plan, Step, View
+from mezzotint.plan.timeline import Span
+
+Array = NDArray[np.float32]
+Call = Callable[[], object]
+# Makes a step ready to call, given its operands and its weights by role.
+Binder = Callable[[Step[View], Mapping[str, Array], Mapping[str, Encoded]], Call]
+
+
+class Backend(Protocol):
+    """A way to compute graphs."""
+
+    def lower(self, graph: Graph, types: Mapping[str, DType]) -> Plan:
+        """Decide how the graph runs with weights of these types. No weights are needed."""
+
+    def binder(self) -> Binder:
+        """Start whatever the kernels need. It lasts as long as the calls that are bound."""
+
+
+class Program:
+    """A plan with its memory and its weights, which can run many times and clocks each step."""
+
+    def __init__(self, backend: Backend, plan: Plan, weights: Mapping[str, Encoded]) -> None:
+        self._plan, self._weights = plan, weights
+        self._arenas = {space: _allocate(size) for space, size in plan.arenas_bytes.items()}
+        bind = backend.binder()
+        self._calls = [
+            bind(
+                step,
+                {role: self._array(view) for role, view in step.operands.items()},
+                {role: weights[name] for role, name in step.weights.items()},
+            )
+            for step in plan.steps
+        ]
+        self._runs = 0
+        self._seconds = [0.0] * len(plan.steps)
+
+    def run(
+        self, inputs: Mapping[str, Array], advance: Callable[[int], None] = lambda work: None
+    ) -> Array:
+        """Compute the output, calling `advance` with each step's multiply-adds as it ends."""
+        for name, view in self._plan.inputs.items():
+            self._array(view)[...] = inputs[name]
+        for index, (step, call) in enumerate(zip(self._plan.steps, self._calls, strict=True)):
+            start = time.perf_counter()
+            call()
+            self._seconds[index] += time.perf_counter() - start
+            advance(step.multiply_adds)
+        self._runs += 1
+        return self._array(self._plan.output).copy()
+
+    def spans(self, start_seconds: float) -> Iterator[Span]:
+        """Each step's measured time over all runs so far, laid end to end."""
+        for step, seconds in zip(self._plan.steps, self._seconds, strict=True):
+            yield Span(
+                stage=self._plan.stage,
+                name=step.name,
+                operations=step.operations,
+                phase=step.kernel,
+                resource="host",
+                start_seconds=start_seconds,
+                seconds=seconds,
+                count=self._runs,
+                moved_bytes=self._runs * self._moved_bytes(step),
+                multiply_adds=self._runs * step.multiply_adds,
+                basis="measured",
+            )
+            start_seconds += seconds
+
+    def _moved_bytes(self, step: Step[View]) -> int:
+        views = [view for role, view in step.operands.items() if role != "scratch"]
+        operands = sum(math.prod(view.shape) * np.dtype(view.dtype).itemsize for view in views)
+        return operands + sum(self._weights[name].data.size for name in step.weights.values())
+
+    def _array(self, view: View) -> Array:
+        arena = self._arenas[view.space]
+        return np.ndarray(view.shape, view.dtype, arena, view.offset_bytes, view.strides_bytes)
+
+
+def _allocate(size_bytes: int) -> NDArray[np.uint8]:
+    memory = np.empty(size_bytes + ALIGNMENT_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT_BYTES :]

@@ -1,0 +1,1 @@
+"""The plain NumPy backend, which defines every operation."""

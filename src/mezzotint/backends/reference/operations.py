@@ -1,0 +1,110 @@
+"""Every operation of a graph, in NumPy. Clarity comes before speed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import assert_never
+
+import numpy as np
+
+from mezzotint.backends.program import Array
+from mezzotint.backends.reference.blocks import decode, round_activations
+from mezzotint.blocks.dtypes import Encoded
+from mezzotint.graph import ops
+
+_erfc = np.vectorize(math.erfc, otypes=[np.float32])
+
+
+def compute(
+    op: ops.Op, inputs: Sequence[Array], weights: Mapping[str, Encoded], shape: tuple[int, ...]
+) -> np.ndarray:
+    """The output of one operation, which has this shape."""
+    x = inputs[0]
+    bias = decode(weights["bias"]) if "bias" in weights else np.float32(0)
+    match op:
+        case ops.Conv():
+            return np.asarray(_conv(op, x, weights["weight"], shape) + bias)
+        case ops.Linear():
+            weight = weights["weight"]
+            return np.asarray(round_activations(x, weight.dtype) @ decode(weight).T + bias)
+        case ops.GroupStatistics():
+            groups = x.reshape(-1, op.groups, x.shape[-1] // op.groups)
+            mean = groups.mean(axis=(0, 2), dtype=np.float64).repeat(groups.shape[2])
+            variance = groups.var(axis=(0, 2), dtype=np.float64).repeat(groups.shape[2])
+            scale = decode(weights["weight"]) / np.sqrt(variance + op.epsilon)
+            return np.stack([scale, bias - mean * scale])
+        case ops.ScaleShift():
+            return np.asarray(x * inputs[1][0] + inputs[1][1])
+        case ops.LayerNorm():
+            deviation = np.sqrt(x.var(axis=-1, keepdims=True, dtype=np.float64) + op.epsilon)
+            normal = (x - x.mean(axis=-1, keepdims=True)) / deviation
+            return np.asarray(normal * decode(weights["weight"]) + bias)
+        case ops.Activation(kind="gelu"):
+            return np.asarray(x * _erfc(-x / math.sqrt(2)) / 2)
+        case ops.Activation():
+            return np.asarray(x / (1 + np.exp(-x * (1.702 if op.kind == "quick_gelu" else 1))))
+        case ops.Add():
+            return x + inputs[1]
+        case ops.Multiply():
+            return x * inputs[1]
+        case ops.Attention():
+            return _attention(op, *inputs).reshape(shape)
+        case ops.Upsample():
+            return x.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]]
+        case ops.Concat():
+            return np.concatenate(inputs, axis=-1)
+        case ops.Slice():
+            return x[..., op.first : op.first + shape[-1]]
+        case ops.Copy():
+            return x
+        case ops.Embed():
+            table = weights["weight"]
+            rows = table.data.reshape(table.shape[0], -1)[x.ravel().astype(np.intp)]
+            return decode(Encoded(table.dtype, shape, rows.ravel()))
+        case ops.Sinusoid():
+            half = shape[-1] // 2
+            exponents = -math.log(10_000) * np.arange(half) / (half - op.frequency_shift)
+            angles = x * np.exp(exponents)
+            halves = [np.sin(angles), np.cos(angles)]
+            return np.concatenate(halves[::-1] if op.cosines_first else halves, axis=-1)
+        case _:
+            assert_never(op)
+
+
+def _conv(op: ops.Conv, x: Array, weight: Encoded, shape: tuple[int, ...]) -> np.ndarray:
+    x, kernel = round_activations(x, weight.dtype), decode(weight)
+    top, left, bottom, right = op.padding
+
+    def mix(pixels: Array, dy: int, dx: int) -> np.ndarray:
+        """One tap's weights applied to each pixel, group by group."""
+        inputs = np.split(pixels.reshape(-1, x.shape[-1]), op.groups, axis=1)
+        taps = np.split(kernel[:, dy, dx].copy(), op.groups)
+        mixed = np.concatenate([a @ w.T for a, w in zip(inputs, taps, strict=True)], axis=1)
+        return mixed.reshape(*pixels.shape[:2], -1)
+
+    def spread(dy: int, dx: int, size: tuple[int, ...]) -> tuple[slice, slice]:
+        step = op.stride
+        return slice(dy, dy + size[0] * step, step), slice(dx, dx + size[1] * step, step)
+
+    if op.transposed:
+        out = np.zeros((top + shape[0] + bottom, left + shape[1] + right, shape[2]), np.float32)
+        for dy, dx in np.ndindex(op.kernel, op.kernel):
+            out[spread(dy, dx, x.shape)] += mix(x, dy, dx)
+        return out[top : top + shape[0], left : left + shape[1]]
+    padded = np.pad(x, ((top, bottom), (left, right), (0, 0)))
+    out = np.zeros(shape, np.float32)
+    for dy, dx in np.ndindex(op.kernel, op.kernel):
+        out += mix(padded[spread(dy, dx, shape)], dy, dx)
+    return out
+
+
+def _attention(op: ops.Attention, *query_key_value: Array) -> np.ndarray:
+    width = query_key_value[0].shape[-1] // op.heads
+    heads = (x.reshape(-1, op.heads, width).swapaxes(0, 1) for x in query_key_value)
+    outputs = []
+    for query, key, value in zip(*heads, strict=True):
+        scores = query @ key.T / math.sqrt(width)
+        if op.causal:
+            scores[np.tri(len(query), len(key)) == 0] = -np.inf
+        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+        outputs.append(shares @ value / shares.sum(axis=1, keepdims=True))
+    return np.concatenate(outputs, axis=1)

@@ -1,0 +1,1 @@
+"""A small set of operations, the builder, and passes over graphs."""

@@ -1,0 +1,193 @@
+"""Building a graph, one layer at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from mezzotint.errors import MezzotintError
+from mezzotint.graph import ops
+from mezzotint.graph.graph import Graph, Node, Parameter, Tensor
+
+
+@dataclass
+class _Draft:
+    """What all scopes of one builder add to."""
+
+    stage: str
+    inputs: dict[str, Tensor] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    name_uses: Counter[str] = field(default_factory=Counter)
+    parts: set[Tensor] = field(default_factory=set)  # tensors that lie within a wider one
+
+
+class Builder:
+    """Adds layers under a dotted scope, which also names their weights: `g["mid"].conv(...)`."""
+
+    def __init__(self, stage: str, _draft: _Draft | None = None) -> None:
+        self._scope = stage
+        self._draft = _draft or _Draft(stage)
+
+    def __getitem__(self, scope: str) -> Builder:
+        return Builder(f"{self._scope}.{scope}", self._draft)
+
+    def input(self, name: str, *shape: int) -> Tensor:
+        """Declare a value that each run supplies."""
+        self._draft.inputs[name] = Tensor(shape)
+        return self._draft.inputs[name]
+
+    def finish(self, output: Tensor) -> Graph:
+        """The graph of all layers so far."""
+        draft = self._draft
+        return Graph(draft.stage, dict(draft.inputs), tuple(draft.nodes), output)
+
+    def conv(
+        self,
+        name: str,
+        x: Tensor,
+        channels: int,
+        *,
+        kernel: int,
+        stride: int = 1,
+        padding: int | tuple[int, int, int, int] | None = None,
+        groups: int = 1,
+        transposed: bool = False,
+        bias: bool = True,
+    ) -> Tensor:
+        """A convolution. `padding` is (top, left, bottom, right), by default half the kernel."""
+        if not isinstance(padding, tuple):
+            padding = (kernel // 2 if padding is None else padding,) * 4
+        self._divide(name, x.channels, groups, "groups")
+        self._divide(name, channels, groups, "groups")
+        margins = padding[0] + padding[2], padding[1] + padding[3]
+        size = [
+            (length - 1) * stride + kernel - margin
+            if transposed
+            else (length + margin - kernel) // stride + 1
+            for length, margin in zip(x.shape[:-1], margins, strict=True)
+        ]
+        self._require(min(size) > 0, name, "the picture is too small. Ask for a larger one")
+        op = ops.Conv(kernel, stride, padding, groups, transposed)
+        weight = (channels, kernel, kernel, x.channels // groups)
+        return self._layer(name, op, [x], (*size, channels), weight, bias)
+
+    def linear(self, name: str, x: Tensor, channels: int, *, bias: bool = True) -> Tensor:
+        """A linear layer on each row."""
+        shape = (*x.shape[:-1], channels)
+        return self._layer(name, ops.Linear(), [x], shape, (channels, x.channels), bias)
+
+    def group_norm(self, name: str, x: Tensor, groups: int, epsilon: float) -> Tensor:
+        """GroupNorm, as two operations, so that the second can fuse with what follows."""
+        self._divide(name, x.channels, groups, "groups")
+        op = ops.GroupStatistics(groups, epsilon)
+        statistics = self._layer(name, op, [x], (2, x.channels), (x.channels,), bias=True)
+        return self._layer(f"{name}.apply", ops.ScaleShift(), [x, statistics], x.shape)
+
+    def layer_norm(self, name: str, x: Tensor, epsilon: float) -> Tensor:
+        """LayerNorm over the channels."""
+        return self._layer(name, ops.LayerNorm(epsilon), [x], x.shape, (x.channels,), bias=True)
+
+    def activation(self, kind: ops.ActivationKind, x: Tensor) -> Tensor:
+        """An activation, by name."""
+        return self._layer(kind, ops.Activation(kind), [x], x.shape)
+
+    def silu(self, x: Tensor) -> Tensor:
+        """x times its sigmoid."""
+        return self.activation("silu", x)
+
+    def add(self, x: Tensor, y: Tensor) -> Tensor:
+        """x + y, where y has the shape of x or is one row."""
+        return self._combine("add", ops.Add(), x, y)
+
+    def multiply(self, x: Tensor, y: Tensor) -> Tensor:
+        """x * y, where y has the shape of x or is one row."""
+        return self._combine("multiply", ops.Multiply(), x, y)
+
+    def attention(
+        self, query: Tensor, key: Tensor, value: Tensor, heads: int, *, causal: bool = False
+    ) -> Tensor:
+        """Attention. If causal, a query sees no key of a later row."""
+        self._divide("attention", query.channels, heads, "heads")
+        fits = key.shape == value.shape and key.channels == query.channels
+        self._require(fits, "attention", "the queries, keys and values differ in shape")
+        op = ops.Attention(heads, causal)
+        return self._layer("attention", op, [query, key, value], query.shape)
+
+    def upsample(self, x: Tensor, height: int, width: int) -> Tensor:
+        """Nearest-neighbour doubling. A side may be one short, to undo an odd halving."""
+        self._require(
+            x.shape[:-1] == ((height + 1) // 2, (width + 1) // 2),
+            "upsample",
+            f"{x.shape[1]}x{x.shape[0]} cannot be doubled to {width}x{height}. "
+            "Ask for a size that this model can halve evenly at every level",
+        )
+        return self._layer("upsample", ops.Upsample(), [x], (height, width, x.channels))
+
+    def concat(self, *parts: Tensor) -> Tensor:
+        """Join channels. A backend may write each part straight into the result."""
+        sizes = {part.shape[:-1] for part in parts}
+        self._require(len(sizes) == 1, "concat", "the parts differ in size")
+        inputs = []
+        for part in parts:
+            # A tensor can lie within only one wider tensor.
+            if part in self._draft.parts:
+                part = self._layer("copy", ops.Copy(), [part], part.shape)
+            self._draft.parts.add(part)
+            inputs.append(part)
+        shape = (*sizes.pop(), sum(part.channels for part in parts))
+        return self._layer("concat", ops.Concat(), inputs, shape)
+
+    def split(self, x: Tensor, count: int) -> list[Tensor]:
+        """Cut the channels into equal parts."""
+        self._divide("slice", x.channels, count, "parts")
+        shape = (*x.shape[:-1], x.channels // count)
+        parts = [self._layer("slice", ops.Slice(i * shape[-1]), [x], shape) for i in range(count)]
+        self._draft.parts.update(parts)
+        return parts
+
+    def embed(self, name: str, ids: Tensor, entries: int, channels: int) -> Tensor:
+        """Look up a column of ids in a table."""
+        return self._layer(name, ops.Embed(), [ids], (ids.rows, channels), (entries, channels))
+
+    def sinusoid(
+        self, timestep: Tensor, channels: int, *, cosines_first: bool, frequency_shift: float
+    ) -> Tensor:
+        """The sinusoidal embedding of one timestep."""
+        self._divide("sinusoid", channels, 2, "halves")
+        op = ops.Sinusoid(cosines_first, frequency_shift)
+        return self._layer("sinusoid", op, [timestep], (1, channels))
+
+    def _combine(self, name: str, op: ops.Op, x: Tensor, y: Tensor) -> Tensor:
+        fits = y.shape in (x.shape, (1, x.channels))
+        self._require(fits, name, f"the shapes {x.shape} and {y.shape} do not match")
+        return self._layer(name, op, [x, y], x.shape)
+
+    def _layer(
+        self,
+        name: str,
+        op: ops.Op,
+        inputs: list[Tensor],
+        shape: tuple[int, ...],
+        weight: tuple[int, ...] | None = None,
+        bias: bool = False,
+    ) -> Tensor:
+        name = f"{self._scope}.{name}"
+        parameters = {}
+        if weight:
+            parameters["weight"] = Parameter(f"{name}.weight", weight)
+        if bias:
+            parameters["bias"] = Parameter(f"{name}.bias", shape[-1:])
+        self._draft.name_uses[name] += 1
+        if (uses := self._draft.name_uses[name]) > 1:
+            name = f"{name}_{uses}"
+        node = Node(name, op, tuple(inputs), parameters, Tensor(shape))
+        self._draft.nodes.append(node)
+        return node.output
+
+    def _divide(self, name: str, channels: int, count: int, what: str) -> None:
+        problem = f"{channels} channels do not divide into {count} {what}. Check the model's config"
+        self._require(count > 0 and channels % count == 0, name, problem)
+
+    def _require(self, holds: bool, name: str, problem: str) -> None:
+        if not holds:
+            raise MezzotintError(f"At {self._scope}.{name}, {problem}.")

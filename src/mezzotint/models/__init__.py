@@ -1,0 +1,1 @@
+"""Each network as a function from its config to a graph."""

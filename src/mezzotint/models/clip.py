@@ -1,0 +1,55 @@
+"""CLIP's text encoder (Radford et al. 2021): a causal transformer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from mezzotint.graph.builder import Builder
+from mezzotint.graph.graph import Graph, Tensor
+from mezzotint.models.config import Depth, Epsilon, Width, read_config
+
+
+@dataclass(frozen=True)
+class TextConfig:
+    """The keys and defaults of transformers' CLIPTextConfig."""
+
+    vocab_size: Width = 49408
+    hidden_size: Width = 512
+    intermediate_size: Width = 2048
+    num_hidden_layers: Depth = 12
+    num_attention_heads: Width = 8
+    max_position_embeddings: Annotated[int, Field(ge=3, le=4096)] = 77
+    hidden_act: Literal["quick_gelu", "gelu"] = "quick_gelu"
+    layer_norm_eps: Epsilon = 1e-5
+
+
+def read_text_config(raw: Mapping[str, Any]) -> TextConfig:
+    """Check a text_encoder/config.json."""
+    return read_config(TextConfig, "text encoder", raw, {"model_type": "clip_text_model"})
+
+
+def text_encoder(config: TextConfig) -> Graph:
+    """From columns of "tokens" and their "positions" to a row of features for each."""
+    g = Builder("text")
+    length, width = config.max_position_embeddings, config.hidden_size
+    tokens, positions = g.input("tokens", length, 1), g.input("positions", length, 1)
+    x = g.add(
+        g.embed("embeddings.token_embedding", tokens, config.vocab_size, width),
+        g.embed("embeddings.position_embedding", positions, length, width),
+    )
+    for index in range(config.num_hidden_layers):
+        x = _layer(g[f"encoder.layers.{index}"], x, config)
+    return g.finish(g.layer_norm("final_layer_norm", x, config.layer_norm_eps))
+
+
+def _layer(g: Builder, x: Tensor, config: TextConfig) -> Tensor:
+    h = g.layer_norm("layer_norm1", x, config.layer_norm_eps)
+    query, key, value = (g.linear(f"self_attn.{part}_proj", h, x.channels) for part in "qkv")
+    h = g["self_attn"].attention(query, key, value, config.num_attention_heads, causal=True)
+    x = g.add(x, g.linear("self_attn.out_proj", h, x.channels))
+
+    h = g.layer_norm("layer_norm2", x, config.layer_norm_eps)
+    h = g.activation(config.hidden_act, g.linear("mlp.fc1", h, config.intermediate_size))
+    return g.add(x, g.linear("mlp.fc2", h, x.channels))

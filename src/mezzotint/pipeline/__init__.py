@@ -1,0 +1,1 @@
+"""From a model's files and a prompt to pictures."""

@@ -1,0 +1,99 @@
+"""What a model's configs describe: its networks and its noise schedule, without weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mezzotint.errors import MezzotintError
+from mezzotint.graph.graph import Graph, Parameter
+from mezzotint.models.clip import TextConfig, read_text_config, text_encoder
+from mezzotint.models.unet import unet
+from mezzotint.models.unet_config import ConditionalConfig, UNetConfig, read_unet_config
+from mezzotint.models.vae import VaeConfig, read_vae_config, vae_decoder
+from mezzotint.sampling.schedules import Schedule
+
+_FAMILIES_BY_TEXT_WIDTH = {768: "sd1", 1024: "sd2"}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Stable Diffusion has all three networks. A DDPM has only a U-Net, which works on pixels."""
+
+    unet: UNetConfig
+    schedule: Schedule
+    text: TextConfig | None = None
+    vae: VaeConfig | None = None
+
+    @property
+    def family(self) -> str:
+        """One of "sd1", "sd2" (SD-Turbo too), "sd" (any other width) and "ddpm"."""
+        return _FAMILIES_BY_TEXT_WIDTH.get(self.text.hidden_size, "sd") if self.text else "ddpm"
+
+    @property
+    def scale(self) -> int:
+        """Pixels along a side for each position that the U-Net sees."""
+        return self.vae.scale if self.vae else 1
+
+    @property
+    def default_size(self) -> tuple[int, int]:
+        """The height and width at which the model was trained, or 512 if it does not say."""
+        size = self.unet.sample_size or 512 // self.scale
+        height, width = (size, size) if isinstance(size, int) else size
+        return height * self.scale, width * self.scale
+
+    def text_graph(self) -> Graph:
+        """The text encoder, for one piece of a prompt."""
+        assert self.text
+        return text_encoder(self.text)
+
+    def unet_graph(self, height: int, width: int, pieces: int) -> Graph:
+        """The U-Net, for a picture of this size and a prompt of this many pieces."""
+        context_rows = pieces * self.text.max_position_embeddings if self.text else 0
+        return unet(self.unet, height // self.scale, width // self.scale, context_rows)
+
+    def vae_graph(self, height: int, width: int) -> Graph:
+        """The VAE's decoder, for a picture of this size."""
+        assert self.vae
+        return vae_decoder(self.vae, height // self.scale, width // self.scale)
+
+    def parameters(self) -> list[Parameter]:
+        """Every weight that generating reads. They are the same at any size."""
+        side = self.scale << len(self.unet.block_out_channels)
+        graphs = [self.unet_graph(side, side, 1)]
+        if self.text:
+            graphs += [self.text_graph(), self.vae_graph(side, side)]
+        return [parameter for graph in graphs for parameter in graph.parameters.values()]
+
+
+def read_architecture(configs: Mapping[str, Mapping[str, Any]]) -> Architecture:
+    """Check a model's configs, each alone and against the others."""
+    denoiser = read_unet_config(configs["unet"])
+    try:
+        schedule = Schedule.from_config(configs["scheduler"])
+    except ValueError as error:
+        raise MezzotintError(str(error)) from error
+
+    conditional = isinstance(denoiser, ConditionalConfig)
+    if conditional != ("text" in configs):
+        raise MezzotintError(
+            "Unsupported architecture: a UNet2DConditionModel needs a text encoder and a VAE, and "
+            "a UNet2DModel takes neither. Give the folder of the whole pipeline."
+        )
+    _require_equal("U-Net", denoiser.in_channels, "its output", denoiser.out_channels)
+    if not isinstance(denoiser, ConditionalConfig):
+        if denoiser.out_channels != 1:
+            _require_equal("U-Net", denoiser.in_channels, "an RGB picture", 3)
+        return Architecture(denoiser, schedule)
+
+    text, vae = read_text_config(configs["text"]), read_vae_config(configs["vae"])
+    _require_equal("U-Net", denoiser.in_channels, "the VAE's latent", vae.latent_channels)
+    _require_equal("U-Net's context", denoiser.cross_attention_dim, "the text", text.hidden_size)
+    return Architecture(denoiser, schedule.for_latents(), text, vae)
+
+
+def _require_equal(part: str, channels: int, other: str, other_channels: int) -> None:
+    if channels != other_channels:
+        raise MezzotintError(
+            f"Unsupported architecture: the {part} takes {channels} channels, but {other} has "
+            f"{other_channels}. Use a text-to-image or DDPM model whose parts belong together."
+        )

@@ -1,0 +1,41 @@
+"""Refusing a job that this machine's memory cannot hold."""
+
+import resource
+from pathlib import Path
+
+import psutil
+
+from mezzotint.errors import MezzotintError
+
+# Where a container's limit is, in the two versions of Linux's control groups.
+_GROUP_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
+
+
+def free_bytes() -> int:
+    """What this process can still take: the least that the machine or any limit leaves."""
+    own = psutil.Process().memory_info()
+    room: list[int] = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    address_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if address_limit != resource.RLIM_INFINITY:
+        room.append(address_limit - own.vms)
+    for path in _GROUP_LIMITS:
+        if path.exists() and (limit := path.read_text().strip()).isdigit():
+            room.append(int(limit) - (own.rss - own.shared))
+    return max(0, min(room))
+
+
+def require_memory(working_bytes: int, weight_bytes: int) -> None:
+    """Raise unless a job's working memory and its converted weights fit together."""
+    if working_bytes + weight_bytes <= (free := free_bytes()):
+        return
+    remedy = "Ask for a smaller size or batch."
+    if weight_bytes > working_bytes:
+        remedy = "Run `mezzotint convert --type q8_0` first: a GGUF's weights are read in place."
+    raise MezzotintError(
+        f"This job needs {(working_bytes + weight_bytes) / 2**20:,.0f} MiB of memory, "
+        f"{weight_bytes / 2**20:,.0f} of it for weights, but {free / 2**20:,.0f} MiB is free. "
+        + remedy
+    )

@@ -1,0 +1,49 @@
+"""What a model's files hold."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from mezzotint.formats.tensors import FileTensor
+from mezzotint.pipeline.opened import open_checked
+from mezzotint.pipeline.report import STAGES
+
+INSPECTION_VERSION = 1
+
+
+def inspect(source: str | os.PathLike[str]) -> dict[str, Any]:
+    """The architecture and the sizes, as `mezzotint inspect --json` prints them."""
+    model = open_checked(source, None)
+    architecture = model.architecture
+    tensors = {name: model.files.tensors[name] for name in model.weights.shapes}
+    by_stage = {s: [t for name, t in tensors.items() if name.startswith(f"{s}.")] for s in STAGES}
+    height, width = architecture.default_size
+    return {
+        "version": INSPECTION_VERSION,
+        "name": model.files.name,
+        "format": model.files.format,
+        "architecture": architecture.family,
+        "recipe": model.recipe,
+        "width": width,
+        "height": height,
+        "prediction": architecture.schedule.prediction,
+        "scheduler": architecture.schedule.class_name,
+        **_sizes(list(tensors.values())),
+        "stages": {stage: _sizes(part) for stage, part in by_stage.items() if part},
+    }
+
+
+def _sizes(tensors: Sequence[FileTensor]) -> dict[str, Any]:
+    """Bits a weight count every stored byte: scales, and tensors kept in wider types."""
+    by_type: Counter[str] = Counter()
+    for tensor in tensors:
+        by_type[tensor.type_name] += math.prod(tensor.shape)
+    size_bytes = sum(tensor.data.size for tensor in tensors)
+    return {
+        "parameters": by_type.total(),
+        "size_bytes": size_bytes,
+        "bits_per_weight": 8 * size_bytes / by_type.total(),
+        "types": dict(by_type.most_common()),
+    }

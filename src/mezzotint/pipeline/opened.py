@@ -1,0 +1,57 @@
+"""A model's files, with their configs read and their weights checked against them."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from mezzotint.errors import MezzotintError
+from mezzotint.formats.model_files import ModelFiles
+from mezzotint.formats.source import open_model
+from mezzotint.pipeline.architecture import Architecture, read_architecture
+from mezzotint.pipeline.tokenizer import Tokenizer
+from mezzotint.weights.recipes import find_recipe
+from mezzotint.weights.store import WeightStore
+
+
+@dataclass(frozen=True)
+class OpenedModel:
+    """What generating, converting and inspecting all start from. No weight has been read."""
+
+    files: ModelFiles
+    architecture: Architecture
+    weights: WeightStore
+    recipe: str  # as asked, as our GGUF records, or else the type that most of the weights have
+
+    @property
+    def tokenizer_spec(self) -> dict[str, Any]:
+        """The tokenizer's config. If it names no padding, SD 2 pads with "!"."""
+        pad_token = "!" if self.architecture.family == "sd2" else "<|endoftext|>"
+        return {"pad_token": pad_token} | self.files.configs["tokenizer"]
+
+    def build_tokenizer(self) -> Tokenizer | None:
+        """The tokenizer, if the model takes prompts."""
+        if (text := self.architecture.text) is None:
+            return None
+        tokenizer = Tokenizer(self.tokenizer_spec)
+        if tokenizer.vocab_size > text.vocab_size:
+            raise MezzotintError(
+                f"{self.files.name} has a tokenizer of {tokenizer.vocab_size:,} tokens, but a text "
+                f"encoder of {text.vocab_size:,}. Restore its own tokenizer folder."
+            )
+        return tokenizer
+
+
+def open_checked(source: str | os.PathLike[str], dtype: str | None) -> OpenedModel:
+    """Open a model with the recipe `dtype`, or with its weights as they are."""
+    recipe = None if dtype is None else find_recipe(dtype)
+    files = open_model(source)
+    architecture = read_architecture(files.configs)
+    weights = WeightStore(files, recipe)
+    weights.check(architecture.parameters())
+
+    sizes: Counter[str] = Counter()
+    for name, kind in weights.types.items():
+        sizes[kind.name] += kind.size_bytes(weights.shapes[name])
+    own_recipe = files.recipe or sizes.most_common(1)[0][0]
+    return OpenedModel(files, architecture, weights, recipe.name if recipe else own_recipe)

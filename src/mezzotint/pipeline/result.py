@@ -1,0 +1,75 @@
+"""A job's pictures, and their files."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from mezzotint.errors import MezzotintError
+from mezzotint.formats.png import parameters_text, save_png
+from mezzotint.pipeline.report import Report
+from mezzotint.pipeline.settings import Settings
+
+_COUNTER = re.compile(r"%(0\d{1,2})?d")
+_OTHER_FORMATS = (".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
+# The web UI's names for the samplers and the sources of noise.
+_WEB_UI_SAMPLERS = {"euler": "Euler", "euler_a": "Euler a", "pndm": "PLMS"}
+_WEB_UI_RNGS = {"cpu": "CPU", "cuda": "NV"}
+
+
+@dataclass(frozen=True)
+class Result:
+    """Image i was drawn from seed + i, and has its settings in `info["parameters"]`."""
+
+    images: list[Image.Image]
+    report: Report
+
+    def save(self, path: str | os.PathLike[str]) -> list[str]:
+        """Write PNGs that carry their settings, and return their paths.
+
+        A `%d` or `%03d` in the file's name counts the images from 0. Without one, several images
+        get `_0`, `_1` and so on before the suffix.
+        """
+        paths = picture_paths(path, len(self.images))
+        for image, target in zip(self.images, paths, strict=True):
+            save_png(image, target)
+        return paths
+
+
+def picture_paths(pattern: str | os.PathLike[str], count: int) -> list[str]:
+    """Where `Result.save` puts this many pictures."""
+    pattern = os.fspath(pattern)
+    name = pattern.rpartition(os.sep)[2]
+    folder, suffix = pattern.removesuffix(name), Path(name).suffix
+    if suffix.lower() in _OTHER_FORMATS:
+        raise MezzotintError(f"Cannot write {pattern}: pictures are PNG. End the name in .png.")
+    if not name or Path(pattern).is_dir():
+        raise MezzotintError(f"Cannot write {pattern or '.'}: it is a folder. Add a file name.")
+    if counter := _COUNTER.search(name):
+        before, digits, after = name[: counter.start()], counter[1] or "", name[counter.end() :]
+    elif count > 1:
+        before, digits, after = f"{name.removesuffix(suffix)}_", "", suffix
+    else:
+        return [pattern]
+    return [f"{folder}{before}{index:{digits}d}{after}" for index in range(count)]
+
+
+def describe_picture(settings: Settings, index: int, model: str, recipe: str, version: str) -> str:
+    """The text that AUTOMATIC1111's web UI would store with image `index` of the batch."""
+    method = settings.sampling_method
+    fields = {
+        "Steps": settings.steps,
+        "Sampler": _WEB_UI_SAMPLERS.get(method, method.upper()),
+        "CFG scale": f"{settings.cfg_scale:g}",
+        "Seed": settings.seed + index,
+        "Size": f"{settings.width}x{settings.height}",
+        "Model": model,
+        "RNG": _WEB_UI_RNGS[settings.rng],
+        "Eta DDIM" if method == "ddim" else "Eta": settings.eta,
+        "Prediction": "v" if settings.prediction == "v" else None,
+        "Weights": recipe,
+        "Version": f"mezzotint {version}",
+    }
+    return parameters_text(settings.prompt, settings.negative_prompt, fields)

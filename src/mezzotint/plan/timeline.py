@@ -1,0 +1,43 @@
+"""A Timeline: where a job's time went. Reports read nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+# From the strongest to the weakest: a clock here, cycles of a detailed model, a formula.
+Basis = Literal["measured", "simulated", "modelled"]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A resource's time on one piece of work. `count` repeats of the work are one span."""
+
+    stage: str
+    name: str
+    operations: tuple[str, ...]
+    phase: str
+    resource: str
+    start_seconds: float
+    seconds: float
+    count: int
+    moved_bytes: int
+    multiply_adds: int
+    basis: Basis
+
+
+Timeline = tuple[Span, ...]
+
+
+def elapsed_seconds(spans: Iterable[Span]) -> float:
+    """The time during which any of these spans is under way."""
+    total = reached = 0.0
+    for span in sorted(spans, key=lambda span: span.start_seconds):
+        end = span.start_seconds + span.seconds
+        total += max(0.0, end - max(reached, span.start_seconds))
+        reached = max(reached, end)
+    return total
+
+
+def weakest_basis(spans: Iterable[Span]) -> Basis:
+    """The basis of any figure that draws on all these spans."""
+    return max((span.basis for span in spans), key=get_args(Basis).index)
