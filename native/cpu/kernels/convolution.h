@@ -158,7 +158,7 @@ class Band {
     for (int64_t pixel = first; pixel < end; ++pixel, sums += vectors) {
       float* out = place_in(op_.out, task, pixel);
       const float* residual = op_.residual.data ? place_in(op_.residual, task, pixel) : nullptr;
-      for_vectors(task.columns, [&](int64_t i, int lanes) {
+      for_vectors(task.columns, [&](int64_t i, int lanes) INLINED {
         Floats value = sums[i / kLanes];
         if (bias) value += load(bias + i, lanes);
         value = activate(activation, value);

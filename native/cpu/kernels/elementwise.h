@@ -12,7 +12,7 @@ inline void read_pixel(const Source& source, int64_t y, int64_t x, int64_t first
   const float* from = row_of(source.values, (y >> halve) * source.stored_width + (x >> halve));
   const Rows affine = source.affine;
   const Activation activation = source.activation;
-  for_vectors(count, [&](int64_t i, int lanes) {
+  for_vectors(count, [&](int64_t i, int lanes) INLINED {
     Floats value = load(from + first + i, lanes);
     if (affine.data) {
       value = multiply_add(value, load(row_of(affine, 0) + first + i, lanes),
@@ -29,7 +29,7 @@ inline void elementwise(Pool& pool, const Elementwise& op) {
     read_pixel(op.source, row / width, row % width, 0, channels, out);
     if (!op.other.data) return;
     const float* other = row_of(op.other, row);
-    for_vectors(channels, [&](int64_t i, int lanes) {
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats a = load(out + i, lanes), b = load(other + i, lanes);
       store(out + i, op.multiply ? a * b : a + b, lanes);
     });

@@ -24,7 +24,7 @@ inline Ints round_half_away(Floats x) {
 // Magnitudes are compared as integers, among which a NaN is the largest and so is never lost.
 [[gnu::always_inline]] inline float largest_magnitude(const float* x, int64_t length) {
   Ints largest{};
-  for_vectors(length, [&](int64_t i, int lanes) {
+  for_vectors(length, [&](int64_t i, int lanes) INLINED {
     largest = larger(largest, Ints(magnitude(load(x + i, lanes))));
   });
   return __builtin_bit_cast(float, largest_lane(largest));

@@ -5,6 +5,9 @@
 
 #include "cpu/operations.h"
 
+// For the body of a `for_vectors`, which must be compiled once for whole vectors.
+#define INLINED __attribute__((always_inline))
+
 namespace mezzotint::ISA {
 
 constexpr int kPanelWidth = kLanes * kTileVectors;
@@ -40,7 +43,7 @@ template <class Vector>
 
 // Calls visit(first, lanes) over `length` values. Whole vectors see `lanes` as a constant.
 template <class Visit>
-[[gnu::flatten]] inline void for_vectors(int64_t length, const Visit& visit) {
+[[gnu::always_inline]] inline void for_vectors(int64_t length, const Visit& visit) {
   int64_t first = 0;
   for (; first + kLanes <= length; first += kLanes) visit(first, kLanes);
   if (first < length) visit(first, int(length - first));

@@ -14,7 +14,7 @@ inline void sum_run(const Rows& x, int64_t first, int64_t end, float* sums, floa
   const float* origin = row_of(x, first);
   for (int64_t row = first + 1; row < end; ++row) {
     const float* values = row_of(x, row);
-    for_vectors(channels, [&](int64_t i, int lanes) {
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats d = load(values + i, lanes) - load(origin + i, lanes);
       store(sums + i, load(sums + i, lanes) + d, lanes);
       store(squares + i, multiply_add(d, d, load(squares + i, lanes)), lanes);
@@ -35,7 +35,7 @@ inline void group_statistics(Pool& pool, const GroupStatistics& op) {
     const int64_t first = run * kStatisticsRows, count = run_rows(run);
     float *means = moments + 2 * run * channels, *squares = means + channels;
     sum_run(op.x, first, first + count, means, squares);
-    for_vectors(channels, [&](int64_t i, int lanes) {
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats sum = load(means + i, lanes), offset = sum / float(count);
       store(means + i, load(row_of(op.x, first) + i, lanes) + offset, lanes);
       store(squares + i, load(squares + i, lanes) - sum * offset, lanes);
@@ -72,15 +72,15 @@ inline void layer_norm(Pool& pool, const LayerNorm& op) {
     const float* x = row_of(op.x, row);
     float* out = row_of(op.out, row);
     Floats sum{}, squares{};
-    for_vectors(channels, [&](int64_t i, int lanes) { sum += load(x + i, lanes); });
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED { sum += load(x + i, lanes); });
     const float mean = sum_of_lanes(sum) / channels;
-    for_vectors(channels, [&](int64_t i, int lanes) {
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats d = lane_numbers() < lanes ? load(x + i, lanes) - mean : Floats{};
       squares = multiply_add(d, d, squares);
     });
     const float variance = sum_of_lanes(squares) / channels;
     const float inverse = 1 / __builtin_sqrtf(variance + op.epsilon) + variance * 0;
-    for_vectors(channels, [&](int64_t i, int lanes) {
+    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats normal = (load(x + i, lanes) - mean) * inverse;
       const Floats weight = load(op.weight.data + i, lanes), bias = load(op.bias.data + i, lanes);
       store(out + i, multiply_add(normal, weight, bias), lanes);

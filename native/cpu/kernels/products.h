@@ -12,8 +12,8 @@
 
 namespace mezzotint::ISA {
 
-// A piece is at most this many 32-bit lanes deep, so that its panel stays in the nearest cache.
-constexpr int64_t kPieceLanes = 128;
+// A piece is at most this many 32-bit lanes deep, so that its panel stays in a core's own caches.
+constexpr int64_t kPieceLanes = 256;
 
 // The same stretch of depth in each of a panel's weight rows.
 struct Piece {

@@ -76,6 +76,7 @@ template <int Vectors, int BlockLength>
                            row_scale * panel.scales[block * Vectors + v], sum);
       }
     }
+    asm("" ::: "memory");  // or the compiler copies the sums to the stack and back
   }
 }
 

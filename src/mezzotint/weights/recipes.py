@@ -29,6 +29,9 @@ class Recipe:
 
 # Errors here reach every pixel with nothing to average them out, and these tensors are small.
 _ENDS = r"\.(conv_in|conv_out|(post_)?quant_conv|time_embedding|position_embedding)\."
+# What three bits hurt most, measured on the CIFAR model: layers that the whole signal passes
+# through rather than a correction to it, and the time projections. The VAE is small on disk.
+_TRUNK = r"^vae\.|\.(conv_shortcut|downsamplers|upsamplers|time_emb_proj)\."
 
 RECIPES = {
     recipe.name: recipe
@@ -37,7 +40,7 @@ RECIPES = {
         Recipe("f16", (("", F16),)),
         Recipe("bf16", (("", BF16),)),
         Recipe("q8_0", ((_ENDS, F16), ("", Q8_0), ("", F16))),
-        Recipe("q3_K", ((_ENDS, F16), ("", Q3_K), ("", Q8_0), ("", F16))),
+        Recipe("q3_K", ((_ENDS, F16), (_TRUNK, Q8_0), ("", Q3_K), ("", Q8_0), ("", F16))),
     )
 }
 

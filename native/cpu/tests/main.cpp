@@ -1,0 +1,208 @@
+// Holds each instruction set to the scalar kernels at the edges of tiles, panels and pieces.
+// Every buffer has its exact size, so that a sanitizer sees any step outside one.
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <functional>
+#include <random>
+#include <stdexcept>
+
+#include "cpu/dispatch.h"
+
+using namespace mezzotint;
+
+namespace {
+
+using Values = std::vector<float>;
+using Run = std::function<Values(const Kernels&, Pool&)>;
+
+int passed = 0, failed = 0;
+std::mt19937 generator(0);
+
+void expect(bool holds, const std::string& what) {
+  ++(holds ? passed : failed);
+  if (!holds) std::printf("FAILED: %s\n", what.c_str());
+}
+
+Values normal(int64_t count) {
+  Values values(count);
+  std::normal_distribution<float> distribution;
+  for (float& value : values) value = distribution(generator);
+  return values;
+}
+
+Rows rows_of(Values& values, int64_t channels) {
+  return {values.data(), int64_t(values.size()) / channels, channels, channels};
+}
+
+bool close(const Values& a, const Values& b) {
+  double largest = 0;
+  for (float value : b) largest = std::fmax(largest, std::fabs(value));
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (!(std::fabs(a[i] - b[i]) <= 1e-5 * largest)) return false;
+  }
+  return largest > 0;
+}
+
+void compare(const std::string& what, const Run& run) {
+  static Pool one(1), three(3);
+  const std::vector<InstructionSet> sets = usable_instruction_sets();
+  const Values expected = run(*sets[0].kernels, one);
+  for (const InstructionSet& set : sets) {
+    const Values values = run(*set.kernels, one);
+    if (&set != &sets[0]) expect(close(values, expected), what + " on " + set.name);
+    expect(run(*set.kernels, three) == values, what + " with three threads on " + set.name);
+  }
+}
+
+std::vector<uint8_t> encoded(const Kernels& kernels, Pool& pool, const Values& values,
+                             int64_t channels, Type type) {
+  const int64_t count = values.size();
+  std::vector<uint8_t> bytes(size_bytes(type, count));
+  const Recode op{{reinterpret_cast<const uint8_t*>(values.data()), 4 * count},
+                  Type::f32,
+                  {bytes.data(), int64_t(bytes.size())},
+                  type,
+                  count / channels,
+                  channels};
+  check(op);
+  kernels.recode(pool, op);
+  return bytes;
+}
+
+void test_convolution(Type type, int64_t in, int64_t out, int64_t side, int64_t kernel,
+                      int64_t stride, int64_t groups, bool transposed) {
+  const int64_t pad = kernel / 2;
+  const int64_t out_side =
+      transposed ? (side - 1) * stride + kernel - 2 * pad : (side + 2 * pad - kernel) / stride + 1;
+  Values x = normal(side * side * in), weights = normal(out * kernel * kernel * in / groups);
+  Values bias = normal(out), residual = normal(out_side * out_side * out);
+  const std::string what = "convolution of type " + std::to_string(int(type)) + " from " +
+                           std::to_string(in) + " to " + std::to_string(out);
+  compare(what, [&](const Kernels& kernels, Pool& pool) {
+    const std::vector<uint8_t> bytes = encoded(kernels, pool, weights, in / groups, type);
+    const int64_t band_rows = pool.threads() == 1 ? out_side : 2;
+    std::vector<uint8_t> scratch(convolution_scratch_bytes(
+        window_of(band_rows, out_side, kernel, stride, transposed), in, type));
+    Values result(residual.size());
+    const Convolution op{
+        .source = {.values = rows_of(x, in), .stored_width = side, .height = side, .width = side},
+        .weights = {bytes.data(), int64_t(bytes.size())},
+        .type = type,
+        .bias = rows_of(bias, out),
+        .residual = rows_of(residual, out),
+        .activation = Activation::gelu,
+        .out = rows_of(result, out),
+        .out_width = out_side,
+        .kernel = kernel,
+        .stride = stride,
+        .pad_top = pad,
+        .pad_left = pad,
+        .groups = groups,
+        .transposed = transposed,
+        .band_rows = band_rows,
+        .scratch = {scratch.data(), int64_t(scratch.size())}};
+    check(op);
+    kernels.convolution(pool, op);
+    return result;
+  });
+}
+
+void test_convolutions() {
+  for (Type type : {Type::f32, Type::f16, Type::bf16, Type::q8_0, Type::q3_K}) {
+    const int64_t block = block_size(type).length, unit = block == 1 ? 17 : block;
+    for (int64_t out : {1, 8, 15, 16, 17, 64, 65}) test_convolution(type, unit, out, 3, 3, 1, 1, 0);
+    for (int64_t side : {1, 2, 5, 6}) test_convolution(type, unit, 5, side, 3, 2, 1, false);
+    test_convolution(type, (2100 / unit + 1) * unit, 3, 2, 1, 1, 1, false);  // several pieces
+    test_convolution(type, unit, 3, 29, 1, 1, 1, false);                     // several tasks
+    test_convolution(type, 2 * unit, 6, 3, 3, 1, 2, false);
+    test_convolution(type, unit, 4, 3, 4, 2, 1, true);
+  }
+}
+
+void test_attention(int64_t queries, int64_t keys, int64_t width, bool causal) {
+  const int64_t channels = 2 * width;
+  Values q = normal(queries * channels), k = normal(keys * channels), v = normal(keys * channels);
+  compare("attention", [&](const Kernels& kernels, Pool& pool) {
+    Values out(q.size());
+    const Attention op{rows_of(q, channels),
+                       rows_of(k, channels),
+                       rows_of(v, channels),
+                       rows_of(out, channels),
+                       2,
+                       causal};
+    check(op);
+    kernels.attention(pool, op);
+    return out;
+  });
+}
+
+void test_rowwise(int64_t rows, int64_t channels) {
+  Values x = normal(rows * channels), weight = normal(channels), bias = normal(channels);
+  const Rows input = rows_of(x, channels), w = rows_of(weight, channels),
+             b = rows_of(bias, channels);
+  compare("layer norm", [&](const Kernels& kernels, Pool& pool) {
+    Values out(x.size());
+    kernels.layer_norm(pool, {input, w, b, rows_of(out, channels), 1e-5f});
+    return out;
+  });
+  compare("group norm", [&](const Kernels& kernels, Pool& pool) {
+    Values affine(2 * channels), out(4 * x.size());
+    std::vector<uint8_t> scratch(statistics_scratch_bytes(rows, channels));
+    const Rows statistics = rows_of(affine, channels);
+    kernels.group_statistics(
+        pool, {input, w, b, statistics, 1, 1e-5f, {scratch.data(), int64_t(scratch.size())}});
+    const Source source{input, statistics, Activation::silu, 1, true, 2 * rows, 2};
+    kernels.elementwise(
+        pool, {source, {bias.data(), 4 * rows, channels, 0}, true, rows_of(out, channels)});
+    return out;
+  });
+}
+
+void test_checks() {
+  Values x = normal(8), out(6);
+  bool refused = false;
+  try {
+    check(Elementwise{.source = {.values = rows_of(x, 2), .height = 4}, .out = rows_of(out, 2)});
+  } catch (const std::invalid_argument&) {
+    refused = true;
+  }
+  expect(refused, "an output that is too short is refused");
+
+  Values wrong = x;
+  wrong[3] += 1e-3f;
+  expect(!close(wrong, x), "a planted error is not close");
+}
+
+void test_pool() {
+  Pool pool(4);
+  std::vector<int> visits(50);
+  for (int round = 0; round < 2000; ++round) {
+    pool.run(visits.size(), 0, [&](int64_t index, char*) { ++visits[index]; });
+  }
+  expect(visits == std::vector<int>(50, 2000), "every task runs once");
+
+  Pool stopping(1, [] { return true; });
+  int done = 0;
+  try {
+    stopping.run(100, 0, [&](int64_t, char*) { ++done; });
+  } catch (const Interrupted&) {
+    done = -done;
+  }
+  expect(done == -1, "a pool stops between tasks when told to");
+}
+
+}  // namespace
+
+int main() {
+  test_convolutions();
+  for (int64_t queries : {1, 16, 17, 64, 65}) test_attention(queries, 97, 7, false);
+  for (int64_t keys : {1, 5, 96, 200}) test_attention(keys, keys, 12, true);
+  for (int64_t channels : {2, 15, 16, 33}) {
+    for (int64_t rows : {1, 128, 129, 1300}) test_rowwise(rows, channels);
+  }
+  test_checks();
+  test_pool();
+  std::printf("%d passed, %d failed\n", passed, failed);
+  return failed != 0;
+}

@@ -1,0 +1,43 @@
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+
+@dataclass(frozen=True)
+class Seeded:
+    """A diffusers pipeline, and the folder in which it is saved."""
+
+    pipeline: object
+    folder: Path
+
+
+def _seeded(family, tmp_path_factory):
+    from seeded_models import build_pipeline  # PyTorch is slow to import, and few tests need it
+
+    scratch = tmp_path_factory.mktemp(family)
+    pipeline = build_pipeline(family, scratch)
+    pipeline.save_pretrained(scratch / family)
+    return Seeded(pipeline, scratch / family)
+
+
+@pytest.fixture(scope="session")
+def sd1(tmp_path_factory):
+    return _seeded("sd1", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def sd2(tmp_path_factory):
+    return _seeded("sd2", tmp_path_factory)
+
+
+@pytest.fixture(params=["sd1", "sd2"])
+def sd(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def sd2_copy(sd2, tmp_path):
+    """A folder that the test may damage."""
+    return Path(shutil.copytree(sd2.folder, tmp_path / "copy"))
