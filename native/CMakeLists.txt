@@ -39,3 +39,10 @@ else()
   target_link_libraries(cpu_tests PRIVATE cpu)
   add_test(NAME cpu COMMAND cpu_tests)
 endif()
+
+# Each accelerator builds its own module and its own tests.
+file(GLOB accelerators CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list_file ${accelerators})
+  get_filename_component(folder ${list_file} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

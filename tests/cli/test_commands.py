@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -51,7 +52,8 @@ def test_generate_writes_the_picture_its_settings_and_a_report(run, sd2, tmp_pat
     expected = {"version": 1, "device": "cpu", "basis": "measured", "recipe": "q8_0"}
     assert expected.items() <= report.items()
     assert list(report["stages"]) == ["text", "unet", "vae"]
-    assert f"{report['seconds']:.2f} s measured" in done.stderr
+    printed = re.search(r"([\d.]+) s measured", done.stderr)[1]
+    assert float(printed) == pytest.approx(report["seconds"], abs=0.006)
 
 
 @pytest.mark.parametrize(

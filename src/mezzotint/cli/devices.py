@@ -1,12 +1,12 @@
 """`mezzotint devices`."""
 
 from mezzotint.blocks.processor import choose_processor
-from mezzotint.devices.registry import DEVICES
+from mezzotint.devices.files import PRESETS, read_device
 
 
 def devices() -> None:
-    """List the devices that --device takes."""
+    """List the presets that --device takes."""
     processor = choose_processor()
-    for device in DEVICES.values():
-        print(f"{device.name:<12}{device.summary}")
+    for name in PRESETS:
+        print(f"{name:<15}{read_device(name)['summary']}")
     print(f"\nThis machine: {processor.instruction_set} kernels, {processor.threads} threads.")

@@ -8,15 +8,14 @@ from typer import Option
 
 from mezzotint.cli import options
 from mezzotint.cli.progress import progress_bars
+from mezzotint.cli.summary import summary
+from mezzotint.devices.keys import parse_overrides
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.atomic import check_writable
 from mezzotint.pipeline.model import load
-from mezzotint.pipeline.report import Report
 from mezzotint.pipeline.result import picture_paths
 from mezzotint.pipeline.settings import MAX_BATCH_COUNT
 from mezzotint.sampling.samplers import SAMPLERS
-
-_OWN = "the model's"
 
 
 def generate(
@@ -28,12 +27,8 @@ def generate(
     output: Annotated[
         str, Option("--output", "-o", help="The PNG. A %d counts a batch from 0.")
     ] = "output.png",
-    width: Annotated[
-        int | None, Option("--width", "-W", help="A multiple of 8.", show_default=_OWN)
-    ] = None,
-    height: Annotated[
-        int | None, Option("--height", "-H", help="A multiple of 8.", show_default=_OWN)
-    ] = None,
+    width: options.Width = None,
+    height: options.Height = None,
     steps: Annotated[int, Option(help="Sampling steps.")] = 20,
     cfg_scale: Annotated[
         float, Option(help="Guidance. 1 turns it off, and 0 ignores the prompt.")
@@ -44,7 +39,7 @@ def generate(
         Option("--batch-count", "-b", min=1, max=MAX_BATCH_COUNT, help="Image i uses seed + i."),
     ] = 1,
     sampling_method: Annotated[
-        str | None, Option(help=f"{', '.join(SAMPLERS)}.", show_default=_OWN)
+        str | None, Option(help=f"{', '.join(SAMPLERS)}.", show_default=options.OWN)
     ] = None,
     eta: Annotated[
         float | None, Option(help="Fresh noise in a step.", show_default="euler_a 1, ddim 0")
@@ -52,11 +47,12 @@ def generate(
     rng: Annotated[
         str, Option(help="Noise as from Philox (cuda) or PyTorch's CPU generator (cpu).")
     ] = "cuda",
-    prediction: Annotated[str | None, Option(help="eps or v.", show_default=_OWN)] = None,
+    prediction: Annotated[str | None, Option(help="eps or v.", show_default=options.OWN)] = None,
     dtype: options.Type = None,
     threads: options.Threads = None,
-    device: Annotated[str, Option(help="One of `mezzotint devices`.")] = "cpu",
-    report: Annotated[str | None, Option(help="Also write the times to this JSON file.")] = None,
+    device: options.Device = "cpu",
+    sets: options.Sets = None,
+    report: options.Report = None,
     disable_image_metadata: Annotated[
         bool,
         Option("--disable-image-metadata", help="Keep the prompt and settings out of the PNG."),
@@ -66,7 +62,9 @@ def generate(
     _check_outputs(
         model, [*picture_paths(output, batch_count), *([] if report is None else [report])]
     )
-    loaded = load(model, dtype=dtype, device=device, threads=threads)
+    loaded = load(
+        model, dtype=dtype, device=device, overrides=parse_overrides(sets or []), threads=threads
+    )
     with progress_bars() as progress:
         result = loaded.generate(
             prompt,
@@ -90,7 +88,7 @@ def generate(
         print(f"wrote {path} (seed {result.report.settings['seed'] + index})", file=sys.stderr)
     if report is not None:
         result.report.save(report)
-    print(_times(result.report), file=sys.stderr)
+    print(summary(result.report), file=sys.stderr)
 
 
 def _check_outputs(model: str, paths: list[str]) -> None:
@@ -102,13 +100,3 @@ def _check_outputs(model: str, paths: list[str]) -> None:
                 f"Cannot write {path}: it is also the model or another output. Choose another name."
             )
         taken.add(resolved)
-
-
-def _times(report: Report) -> str:
-    stages = ", ".join(
-        f"{name} {seconds:.2f}" for name, seconds in report.stages.items() if seconds
-    )
-    return (
-        f"{report.seconds:.2f} s {report.basis} on {report.device} in {report.recipe} ({stages}), "
-        f"after {report.load_seconds:.2f} s of loading"
-    )

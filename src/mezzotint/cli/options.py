@@ -7,6 +7,8 @@ import typer
 from mezzotint.weights.recipes import RECIPES
 
 MODEL_HELP = "A diffusers folder, a GGUF from `convert`, or a Hugging Face name."
+OWN = "the model's"
+_SIDE = "A multiple of 8."
 
 Model = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
 Type = Annotated[
@@ -18,3 +20,10 @@ Threads = Annotated[
     typer.Option("--threads", "-t", help="Never changes the result.", show_default="one a core"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Device = Annotated[str, typer.Option(help="A TOML file, or a preset from `mezzotint devices`.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a device's key.")
+]
+Report = Annotated[str | None, typer.Option(help="Also write the report to this JSON file.")]
+Width = Annotated[int | None, typer.Option("--width", "-W", help=_SIDE, show_default=OWN)]
+Height = Annotated[int | None, typer.Option("--height", "-H", help=_SIDE, show_default=OWN)]

@@ -1,35 +1,51 @@
-"""Devices by name."""
+"""From a device's name or file to its design and its backend."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
-from mezzotint.backends.cpu.backend import CpuBackend
 from mezzotint.backends.program import Backend
-from mezzotint.backends.reference.backend import ReferenceBackend
 from mezzotint.blocks.processor import Processor
+from mezzotint.devices.files import read_device
+from mezzotint.devices.keys import build_design, flatten
 from mezzotint.errors import MezzotintError
+
+# Each is a package of `backends`, whose module `backend` has a frozen dataclass `Design` and a
+# function `make_backend(design, processor)`. It is imported only when a device of its kind is used.
+KINDS = ("cpu", "reference", "host", "imax", "zynq")
 
 
 @dataclass(frozen=True)
 class Device:
-    """Where a model runs."""
+    """A checked design, from which values, cost and sources all derive."""
 
     name: str
-    summary: str
-    backend: Callable[[Processor], Backend]
+    kind: str
+    design: Any
+    make_backend: Callable[[Any, Processor], Backend]
+
+    def backend(self, processor: Processor) -> Backend:
+        """The backend, which computes its values on this processor."""
+        return self.make_backend(self.design, processor)
 
 
-DEVICES = {
-    device.name: device
-    for device in (
-        Device("cpu", "This machine's processor, with vector kernels and threads", CpuBackend),
-        Device("reference", "Plain NumPy: slow, for checking", lambda _: ReferenceBackend()),
-    )
-}
-
-
-def find_device(name: str) -> Device:
-    """The device of this name."""
-    if name not in DEVICES:
-        raise MezzotintError(f"There is no device {name!r}. Choose from {', '.join(DEVICES)}.")
-    return DEVICES[name]
+def find_device(
+    device: str | os.PathLike[str] | Device, overrides: Mapping[str, Any] | None = None
+) -> Device:
+    """A preset or a TOML file, with some keys overridden. A Device is returned as it is."""
+    if isinstance(device, Device):
+        if overrides:
+            raise MezzotintError("Overrides apply to a preset or a file, not to a built device.")
+        return device
+    keys, name = read_device(device), Path(device).name
+    keys.pop("summary", None)
+    if (kind := keys.pop("kind", None)) not in KINDS:
+        raise MezzotintError(
+            f'The device {name} needs extends = "PRESET", or a kind of {", ".join(KINDS)}.'
+        )
+    module = import_module(f"mezzotint.backends.{kind}.backend")
+    design = build_design(module.Design, keys | flatten(overrides or {}), name)
+    return Device(name, kind, design, module.make_backend)

@@ -6,7 +6,7 @@ from mezzotint.blocks.dtypes import Encoded
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.formats.atomic import check_writable
 from mezzotint.formats.gguf_model import write_model
-from mezzotint.pipeline.opened import open_checked
+from mezzotint.pipeline.opened import open_checked, recipe_for
 from mezzotint.pipeline.run import Progress
 from mezzotint.pipeline.tokenizer import portable_spec
 
@@ -21,7 +21,7 @@ def convert(
     """Write every weight of the model in the recipe `dtype`, and return the weights' bytes."""
     check_writable(output)
     engine = choose_processor(threads).start()
-    model = open_checked(source, dtype)
+    model = open_checked(source, recipe_for(dtype))
     configs = dict(model.files.configs)
     if model.build_tokenizer():
         configs["tokenizer"] = portable_spec(model.tokenizer_spec)

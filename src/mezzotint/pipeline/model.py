@@ -2,15 +2,18 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
+from typing import Any
 
+from mezzotint.backends.modelled import ModelledBackend
 from mezzotint.blocks.dtypes import Encoded
 from mezzotint.blocks.processor import choose_processor
-from mezzotint.devices.registry import find_device
+from mezzotint.devices.registry import Device, find_device
 from mezzotint.pipeline.free_memory import require_memory
-from mezzotint.pipeline.job import Job, plan_job
-from mezzotint.pipeline.opened import open_checked
-from mezzotint.pipeline.report import Report
+from mezzotint.pipeline.job import Job, Tokens, plan_job
+from mezzotint.pipeline.opened import open_checked, recipe_for
+from mezzotint.pipeline.report import Report, modelled_report
 from mezzotint.pipeline.result import Result, describe_picture
 from mezzotint.pipeline.run import Progress, Run
 from mezzotint.pipeline.settings import resolve_settings
@@ -21,13 +24,13 @@ class Model:
     """A model on a device. `load` makes one."""
 
     def __init__(
-        self, model: str | os.PathLike[str], dtype: str | None, device: str, threads: int | None
+        self, model: str | os.PathLike[str], dtype: str | None, device: Device, threads: int | None
     ) -> None:
         began = time.perf_counter()
-        self._device = find_device(device)
+        self._device = device
         self._processor = choose_processor(threads)
         self._backend = self._device.backend(self._processor)
-        self._opened = open_checked(model, dtype)
+        self._opened = open_checked(model, recipe_for(dtype, self._backend))
         self._tokenizer = self._opened.build_tokenizer()
         self._unreported_load_seconds = time.perf_counter() - began
 
@@ -75,7 +78,7 @@ class Model:
         job = plan_job(
             opened.architecture,
             settings,
-            self._tokenizer,
+            self._encode,
             lambda graph: self._backend.lower(graph, store.types),
         )
         require_memory(job.working_bytes(), store.bytes_to_convert(job.weight_names))
@@ -98,7 +101,13 @@ class Model:
             load_seconds=load_seconds,
             spans=tuple(run.spans),
         )
+        if isinstance(self._backend, ModelledBackend):
+            report = modelled_report(report, self._device.design, self._backend, job.runs())
         return Result(images, report)
+
+    def _encode(self, text: str, length: int) -> Tokens:
+        assert self._tokenizer
+        return self._tokenizer.encode(text, length)
 
     def _load_weights(self, job: Job, progress: Progress) -> dict[str, Encoded]:
         engine, names, weights = self._processor.start(), job.weight_names, {}
@@ -112,12 +121,14 @@ def load(
     model: str | os.PathLike[str],
     *,
     dtype: str | None = None,
-    device: str = "cpu",
+    device: str | os.PathLike[str] | Device = "cpu",
+    overrides: Mapping[str, Any] | None = None,
     threads: int | None = None,
 ) -> Model:
     """Open a diffusers folder, a GGUF from `mezzotint convert`, or a Hugging Face name.
 
     `dtype` is "f32", "f16", "bf16", "q8_0" or "q3_K"; by default weights stay as they are.
+    `device` is a preset or a TOML file, and `overrides` changes its keys, as `--set` does.
     `threads` defaults to one for each core, and never changes a picture.
     """
-    return Model(model, dtype, device, threads)
+    return Model(model, dtype, find_device(device, overrides), threads)

@@ -5,12 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from mezzotint.backends.modelled import ModelledBackend
+from mezzotint.backends.program import Backend
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.model_files import ModelFiles
 from mezzotint.formats.source import open_model
 from mezzotint.pipeline.architecture import Architecture, read_architecture
 from mezzotint.pipeline.tokenizer import Tokenizer
-from mezzotint.weights.recipes import find_recipe
+from mezzotint.weights.recipes import Recipe, find_recipe
+from mezzotint.weights.sdcpp_recipe import find_sdcpp_recipe
 from mezzotint.weights.store import WeightStore
 
 
@@ -42,9 +45,16 @@ class OpenedModel:
         return tokenizer
 
 
-def open_checked(source: str | os.PathLike[str], dtype: str | None) -> OpenedModel:
-    """Open a model with the recipe `dtype`, or with its weights as they are."""
-    recipe = None if dtype is None else find_recipe(dtype)
+def recipe_for(dtype: str | None, backend: Backend | None = None) -> Recipe | None:
+    """What `--type` means on this backend."""
+    if dtype is None:
+        return None
+    follows_sdcpp = isinstance(backend, ModelledBackend) and backend.follows_sdcpp
+    return find_sdcpp_recipe(dtype) if follows_sdcpp else find_recipe(dtype)
+
+
+def open_checked(source: str | os.PathLike[str], recipe: Recipe | None) -> OpenedModel:
+    """Open a model with a recipe, or with its weights as they are."""
     files = open_model(source)
     architecture = read_architecture(files.configs)
     weights = WeightStore(files, recipe)

@@ -2,14 +2,21 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mezzotint.backends.modelled import ModelledBackend, Runs
+from mezzotint.devices.keys import design_keys
 from mezzotint.formats.atomic import atomic_write
 from mezzotint.plan.timeline import Timeline, elapsed_seconds, weakest_basis
 
 REPORT_VERSION = 1
 STAGES = ("text", "unet", "vae")
+_FIGURES = (
+    *("basis", "seconds", "stages"),
+    *("host_seconds", "accelerator_seconds", "phases", "offloaded_share"),
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Report:
     machine: dict[str, Any]
     load_seconds: float
     spans: Timeline = field(repr=False)
+    design: dict[str, Any] = field(default_factory=dict)
+    joules: float | None = None
 
     @property
     def basis(self) -> str:
@@ -39,12 +48,44 @@ class Report:
         """Seconds for "text", "unet" and "vae". A stage that the model lacks has 0."""
         return {s: elapsed_seconds(span for span in self.spans if span.stage == s) for s in STAGES}
 
+    @property
+    def host_seconds(self) -> float:
+        """The time during which any core of the host is at work."""
+        return elapsed_seconds(span for span in self.spans if span.on_host)
+
+    @property
+    def accelerator_seconds(self) -> float:
+        """The time during which any part of the accelerator is in any phase, transfers included."""
+        return elapsed_seconds(span for span in self.spans if not span.on_host)
+
+    @property
+    def phases(self) -> dict[str, float]:
+        """The time during which each phase is under way. Phases may overlap."""
+        by_phase = defaultdict(list)
+        for span in self.spans:
+            by_phase[span.phase].append(span)
+        return {phase: elapsed_seconds(spans) for phase, spans in by_phase.items()}
+
+    @property
+    def offloaded_share(self) -> float:
+        """The fraction of the multiply-adds that the accelerator does."""
+        offloaded = sum(span.multiply_adds for span in self.spans if not span.on_host)
+        return offloaded / max(1, sum(span.multiply_adds for span in self.spans))
+
     def to_dict(self) -> dict[str, Any]:
         """The report as `save` writes it."""
-        figures = {"basis": self.basis, "seconds": self.seconds, "stages": self.stages}
-        return {"version": REPORT_VERSION, **figures, **asdict(self)}
+        figures = {name: getattr(self, name) for name in _FIGURES}
+        fields = {name: value for name, value in vars(self).items() if name != "spans"}
+        spans = [dict(vars(span)) for span in self.spans]
+        return {"version": REPORT_VERSION, **figures, **fields, "spans": spans}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the report as JSON, atomically."""
         with atomic_write(path) as temporary:
             temporary.write_text(json.dumps(self.to_dict(), indent=1) + "\n")
+
+
+def modelled_report(report: Report, design: Any, backend: ModelledBackend, runs: Runs) -> Report:
+    """The report with the device's own time and energy."""
+    spans = backend.cost(runs)
+    return replace(report, spans=spans, design=design_keys(design), joules=backend.joules(spans))

@@ -43,6 +43,13 @@ class Settings:
         return replace(architecture.schedule, prediction=self.prediction)
 
 
+def default_settings() -> dict[str, Any]:
+    """What `resolve_settings` takes for a request that names nothing."""
+    own = dict.fromkeys(("width", "height", "sampling_method", "eta", "prediction"))
+    plain = {"prompt": "", "negative_prompt": "", "seed": 42, "batch_count": 1, "rng": "cuda"}
+    return own | plain | {"steps": 20, "cfg_scale": 7.0}
+
+
 def resolve_settings(architecture: Architecture, **asked: Any) -> Settings:
     """Settle the fields of Settings. None takes the model's own value, where it has one."""
     height, width = architecture.default_size

@@ -34,6 +34,7 @@ class Step(Generic[Operand]):
     weights: Mapping[str, str]  # parameter names, by role
     settings: Mapping[str, Any]  # numbers, strings and tuples of them
     multiply_adds: int
+    reason: str = ""  # why it stays on the host, on a device that has an accelerator
 
 
 @dataclass(frozen=True)

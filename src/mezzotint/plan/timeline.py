@@ -23,6 +23,12 @@ class Span:
     moved_bytes: int
     multiply_adds: int
     basis: Basis
+    reason: str = ""  # why the work stays on the host, on a device that has an accelerator
+
+    @property
+    def on_host(self) -> bool:
+        """The host's resources are "host", or "host 0" and so on. Any other is an accelerator's."""
+        return self.resource.startswith("host")
 
 
 Timeline = tuple[Span, ...]

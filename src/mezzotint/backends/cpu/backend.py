@@ -18,6 +18,11 @@ from mezzotint.plan.plan import Plan, Step, View
 
 
 @dataclass(frozen=True)
+class Design:
+    """This machine has no keys to set."""
+
+
+@dataclass(frozen=True)
 class CpuBackend:
     """Vector kernels on a pool of threads."""
 
@@ -31,6 +36,11 @@ class CpuBackend:
     def binder(self) -> Binder:
         """Start the threads."""
         return partial(_bind, self.processor.start())
+
+
+def make_backend(design: Design, processor: Processor) -> CpuBackend:
+    """The backend of the device `cpu`."""
+    return CpuBackend(processor)
 
 
 def _bind(

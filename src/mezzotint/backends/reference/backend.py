@@ -1,17 +1,23 @@
 """One step for each operation: nothing is fused, and no tensor lies within another."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from mezzotint.backends.program import Array, Binder, Call
 from mezzotint.backends.reference.operations import compute
 from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.blocks.processor import Processor
 from mezzotint.graph import ops
 from mezzotint.graph.graph import Graph, Node, Tensor
 from mezzotint.plan.memory import plan_memory
 from mezzotint.plan.plan import Plan, Step, View
+
+
+@dataclass(frozen=True)
+class Design:
+    """NumPy has no keys to set."""
 
 
 class ReferenceBackend:
@@ -24,6 +30,11 @@ class ReferenceBackend:
     def binder(self) -> Binder:
         """NumPy needs no starting."""
         return bind_plain_step
+
+
+def make_backend(design: Design, processor: Processor) -> ReferenceBackend:
+    """The backend of the device `reference`."""
+    return ReferenceBackend()
 
 
 def plain_step(node: Node) -> Step[Tensor]:

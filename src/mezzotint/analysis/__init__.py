@@ -1,0 +1,1 @@
+"""Questions about a device: its time, its evidence, and its sources."""

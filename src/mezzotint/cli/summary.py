@@ -1,0 +1,50 @@
+"""A report in a few lines."""
+
+from collections.abc import Mapping
+
+from mezzotint.pipeline.report import Report
+
+
+def summary(report: Report) -> str:
+    """The times, and for a modelled device its design, its phases and its energy."""
+    headline = (
+        f"{_figure(report.seconds)} s {report.basis} on {report.device} in {report.recipe} "
+        f"({_parts(report.stages)})"
+    )
+    if report.basis == "measured":
+        return f"{headline}, after {report.load_seconds:.2f} s of loading"
+    energy = "no power is known" if report.joules is None else f"{_figure(report.joules)} J"
+    # The keys that a user is likely to vary; the report's JSON has them all.
+    design = ", ".join(f"{key}={value}" for key, value in report.design.items() if key in _SHOWN)
+    return (
+        f"{headline}\n"
+        f"design       {design}\n"
+        f"host         {_figure(report.host_seconds)} s\n"
+        f"accelerator  {_figure(report.accelerator_seconds)} s, "
+        f"for {report.offloaded_share:.1%} of the multiply-adds\n"
+        f"phases       {_parts(report.phases)}\n"
+        f"energy       {energy}"
+    )
+
+
+_SHOWN = {
+    *(
+        "clock_mhz",
+        "lanes",
+        "lmm_kib",
+        "offload",
+        "cores",
+        "software",
+        "host.cores",
+        "host.software",
+    ),
+    *("part", "tile_m", "tile_n", "tile_k", "mac_lanes", "bundles", "transpose_weights", "im2col"),
+}
+
+
+def _parts(seconds: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {_figure(part)}" for name, part in seconds.items() if part)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.2f}" if value >= 0.1 else f"{value:.2g}"

@@ -1,0 +1,43 @@
+"""Device files, and the presets, which are device files in the package."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from mezzotint.devices.keys import flatten
+from mezzotint.errors import MezzotintError
+
+DEVICE_VERSION = 1
+MAX_FILE_BYTES = 1 << 20
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
+
+
+def read_device(device: str | os.PathLike[str]) -> dict[str, Any]:
+    """The dotted keys of a preset or a file, over those of the preset that it extends."""
+    path = PRESETS[device] if isinstance(device, str) and device in PRESETS else Path(device)
+    try:
+        if not path.is_file():
+            raise MezzotintError(
+                f"There is no device {os.fspath(device)!r}. "
+                f"Give a TOML file, or one of {', '.join(PRESETS)}."
+            )
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise MezzotintError(
+                f"{path} is over 1 MiB, so it is no device file. Give a TOML file."
+            )
+        keys = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, RecursionError) as error:
+        raise MezzotintError(f"Cannot read {path}: {error}. Save it as TOML, in UTF-8.") from error
+
+    if (version := keys.pop("version", DEVICE_VERSION)) != DEVICE_VERSION:
+        raise MezzotintError(
+            f"{path} has version = {version!r}, and this release reads {DEVICE_VERSION}. "
+            "Correct it, or upgrade mezzotint."
+        )
+    if (base := keys.pop("extends", None)) is None:
+        return keys
+    if not isinstance(base, str) or base not in PRESETS:
+        raise MezzotintError(f"{path} extends {base!r}. Choose from {', '.join(PRESETS)}.")
+    return read_device(base) | keys
