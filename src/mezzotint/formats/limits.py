@@ -6,3 +6,6 @@ MAX_HEADER_BYTES = 32 * 2**20
 MAX_ENTRIES = 65_536
 MAX_RANK = 8
 MAX_AXIS_LENGTH = 2**31 - 1
+MAX_NAME_LENGTH = 1024
+# A checkpoint's pickle takes about 30 operations for each tensor.
+MAX_PICKLE_STEPS = 1_000_000

@@ -14,24 +14,38 @@ from mezzotint.formats.mapped_file import MappedFile
 
 @dataclass(frozen=True, eq=False)
 class FileTensor:
-    """A row-major tensor as a flat, read-only view of its file.
+    """A tensor as a read-only view of its file.
 
-    `data` has exactly the size that the type and shape call for. It lies where the file puts
-    it, so it need not be aligned for its type.
+    `stored` lies where the file puts it, so it need not be aligned for its type. `strides` is None
+    if it is row-major. Otherwise it has the bytes between neighbours along each axis, and then the
+    bytes in one value.
     """
 
     type_name: str
     shape: tuple[int, ...]
-    data: NDArray[np.uint8] = field(repr=False)
+    stored: NDArray[np.uint8] = field(repr=False)
     memory: mmap.mmap = field(repr=False)
     offset: int
+    strides: tuple[int, ...] | None = None
+
+    @property
+    def data(self) -> NDArray[np.uint8]:
+        """Flat, row-major bytes of just the size that the type and shape call for.
+
+        This is a copy, made on each use, only if the file has the values in another order.
+        """
+        if self.strides is None:
+            return self.stored
+        *strides, value_bytes = self.strides
+        values = np.ndarray(self.shape, f"u{value_bytes}", self.stored, strides=strides)
+        return values.flatten().view(np.uint8)
 
     def release(self) -> None:
         """Drop this tensor's pages from the resident set. Reading it again brings them back."""
-        if self.data.size:
+        if self.stored.size:
             # A page shared with a neighbour goes too, or small tensors would never leave.
             start = self.offset - self.offset % mmap.PAGESIZE
-            self.memory.madvise(mmap.MADV_DONTNEED, start, self.offset + self.data.size - start)
+            self.memory.madvise(mmap.MADV_DONTNEED, start, self.offset + self.stored.size - start)
 
 
 @dataclass(frozen=True)
