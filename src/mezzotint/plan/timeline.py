@@ -24,6 +24,8 @@ class Span:
     multiply_adds: int
     basis: Basis
     reason: str = ""  # why the work stays on the host, on a device that has an accelerator
+    units: int = 1  # how many of the resource share the work side by side, such as 4 lanes
+    joules: float | None = None  # its part of the job's energy, where that is known
 
     @property
     def on_host(self) -> bool:

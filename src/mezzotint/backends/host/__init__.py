@@ -1,0 +1,1 @@
+"""The modelled ARM cores, alone or as the host of an accelerator."""

@@ -1,0 +1,53 @@
+"""What describes the ARM cores. The preset `cortex-a72` gives each value with its source."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+Rate = Annotated[float, Field(ge=0.001, le=100_000)]
+Cycles = Annotated[float, Field(ge=0, le=1_000_000)]
+Watts = Annotated[float, Field(ge=0, le=100_000)]
+Megahertz = Annotated[float, Field(ge=1, le=10_000)]
+
+
+@dataclass(frozen=True)
+class Rates:
+    """How fast some software is, on one core."""
+
+    f32_macs_per_cycle: Rate
+    f16_macs_per_cycle: Rate
+    q8_0_macs_per_cycle: Rate
+    q3_k_macs_per_cycle: Rate
+    # Each of these is for one value.
+    arithmetic_cycles: Cycles  # a sum, a product, a scale and shift, or a copy
+    activation_cycles: Cycles
+    statistics_cycles: Cycles  # a norm's mean and variance
+    softmax_cycles: Cycles
+    quantize_cycles: Cycles
+    im2col_cycles: Cycles
+    unexplained_cycles: Cycles  # for each Q3_K weight, once a job
+
+
+@dataclass(frozen=True)
+class Host:
+    """The cores, their memory, and the software that they run."""
+
+    cores: Annotated[int, Field(ge=1, le=256)]
+    clock_mhz: Megahertz
+    software: Literal["sdcpp", "tuned"]
+    core_watts: Watts
+    memory_bytes_per_cycle: Rate  # read and written, by one core
+    dram_gb_s: Rate  # shared by all cores and any accelerator
+    sdcpp: Rates
+    tuned: Rates
+
+    @property
+    def rates(self) -> Rates:
+        """Those of the chosen software."""
+        return self.sdcpp if self.software == "sdcpp" else self.tuned
+
+    @property
+    def watts(self) -> float:
+        """The cores draw this throughout a job, since they poll when they do not compute."""
+        return self.cores * self.core_watts

@@ -1,0 +1,61 @@
+"""Counting what the host must do for an operation, in kinds that each have a rate."""
+
+import math
+from collections.abc import Mapping
+
+from mezzotint.blocks.dtypes import F16, DType
+from mezzotint.graph import ops
+from mezzotint.graph.graph import Node
+
+# Pairs of a kind and an amount: multiply-adds for the PRODUCTS, and values for the rest.
+Work = tuple[tuple[str, int], ...]
+
+PRODUCTS = ("f32", "f16", "q8_0", "q3_K")
+UNEXPLAINED = "unexplained"
+
+
+def count_work(node: Node, types: Mapping[str, DType], sdcpp: bool, quantized_stage: bool) -> Work:
+    """The work of one node on the host."""
+    values = math.prod(node.output.shape)
+    match node.op:
+        case ops.Conv() | ops.Linear():
+            weight = node.parameters["weight"]
+            dtype = types[weight.name]
+            kind = _product_kind(node, dtype, sdcpp and quantized_stage, sdcpp)
+            work = [(kind, node.multiply_adds)]
+            if isinstance(node.op, ops.Conv):
+                work.append(("im2col", node.multiply_adds // weight.shape[0]))
+            if dtype.quantized:
+                work.append(("quantize", math.prod(node.inputs[0].shape)))
+            if "bias" in node.parameters:
+                work.append(("arithmetic", values))
+            return tuple(work)
+        case ops.Attention(heads=heads):
+            scores = heads * node.output.rows * node.inputs[1].rows
+            return ("f32", node.multiply_adds), ("softmax", scores)
+        case ops.GroupStatistics():
+            return (("statistics", math.prod(node.inputs[0].shape)),)
+        case ops.LayerNorm():
+            return ("statistics", values), ("arithmetic", values)
+        case ops.Activation():
+            return (("activation", values),)
+        case _:
+            return (("arithmetic", values),)
+
+
+def count_unexplained(node: Node, types: Mapping[str, DType]) -> Work:
+    """A node's Q3_K weights, which cost the paper's host time wherever their products run."""
+    weight = node.parameters.get("weight")
+    if weight is None or types[weight.name].name != "q3_K":
+        return ()
+    return ((UNEXPLAINED, math.prod(weight.shape)),)
+
+
+def _product_kind(node: Node, dtype: DType, skipped_by_sdcpp: bool, sdcpp: bool) -> str:
+    if dtype.quantized:
+        return dtype.name
+    if sdcpp and isinstance(node.op, ops.Conv):
+        return "f16"
+    # stable-diffusion.cpp leaves a matrix that it cannot quantize in the checkpoint's type, and the
+    # paper's Table I shows that to be f32: the share of f32 grows when Q3_K skips some rows.
+    return "f16" if dtype == F16 and not skipped_by_sdcpp else "f32"
