@@ -17,18 +17,25 @@ namespace {
 
 using Input = nb::ndarray<const float, nb::ndim<2>, nb::device::cpu>;
 using Output = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+// f32, or bf16 as uint16.
+using AnyInput = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
+using AnyOutput = nb::ndarray<nb::ndim<2>, nb::device::cpu>;
 template <class Byte>
 using Buffer = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 template <class Array>
 Rows rows_of(const Array& array) {
   if (!array.is_valid()) return {};
-  const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % alignof(float) == 0;
+  const bool narrow = array.dtype() == nb::dtype<uint16_t>();
+  if (!narrow && array.dtype() != nb::dtype<float>()) {
+    throw std::invalid_argument("values must be float32, or bf16 as uint16");
+  }
+  const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() == 0;
   if (!aligned || (array.shape(1) > 1 && array.stride(1) != 1)) {
     throw std::invalid_argument("channels must be aligned and adjacent in memory");
   }
-  return {const_cast<float*>(array.data()), int64_t(array.shape(0)), int64_t(array.shape(1)),
-          array.stride(0)};
+  return {(float*)array.data(), int64_t(array.shape(0)), int64_t(array.shape(1)), array.stride(0),
+          narrow};
 }
 
 template <class Byte>
@@ -38,7 +45,8 @@ Bytes<Byte> bytes_of(const Buffer<Byte>& array) {
 
 // A Source, with the arrays that it points into.
 struct HeldSource {
-  Input values, affine;
+  AnyInput values;
+  Input affine;
   Source source;
 };
 
@@ -85,10 +93,15 @@ void bind_source(nb::module_& m) {
       .value("gelu", Activation::gelu)
       .value("quick_gelu", Activation::quick_gelu);
 
+  nb::enum_<Method>(m, "Method")
+      .value("direct", Method::direct)
+      .value("winograd_floats", Method::winograd_floats)
+      .value("winograd_pairs", Method::winograd_pairs);
+
   nb::class_<HeldSource>(m, "Source")
       .def(
           "__init__",
-          [](HeldSource* self, Input values, Input affine, Activation activation,
+          [](HeldSource* self, AnyInput values, Input affine, Activation activation,
              int64_t stored_width, bool upsampled, int64_t height, int64_t width) {
             const Source source{rows_of(values), rows_of(affine), activation, stored_width,
                                 upsampled,       height,          width};
@@ -104,28 +117,32 @@ void bind_engine(nb::module_& m) {
       .def(
           "convolution",
           [](Engine& self, const HeldSource& source, Buffer<const uint8_t> weights, int type_id,
-             Input bias, Input residual, Activation activation, Output out, int64_t out_width,
+             Input bias, AnyInput residual, Activation activation, AnyOutput out, int64_t out_width,
              int64_t first_row, int64_t kernel, int64_t stride, int64_t pad_top, int64_t pad_left,
-             int64_t groups, bool transposed, int64_t band_rows, Buffer<uint8_t> scratch) {
-            self.run(&Kernels::convolution,
-                     {source.source, bytes_of(weights), Type(type_id), rows_of(bias),
-                      rows_of(residual), activation, rows_of(out), out_width, first_row, kernel,
-                      stride, pad_top, pad_left, groups, transposed, band_rows, bytes_of(scratch)});
+             int64_t groups, bool transposed, int64_t band_rows, Buffer<uint8_t> scratch,
+             Method method, int64_t patch_tiles, int64_t chunk_columns) {
+            self.run(
+                &Kernels::convolution,
+                {source.source, bytes_of(weights), Type(type_id), rows_of(bias), rows_of(residual),
+                 activation,    rows_of(out),      out_width,     first_row,     kernel,
+                 stride,        pad_top,           pad_left,      groups,        transposed,
+                 band_rows,     bytes_of(scratch), method,        patch_tiles,   chunk_columns});
           },
           "source"_a, "weights"_a.noconvert(), "type_id"_a, "bias"_a.noconvert().none(),
           "residual"_a.noconvert().none(), "activation"_a, "out"_a.noconvert(), "out_width"_a,
           "first_row"_a, "kernel"_a, "stride"_a, "pad_top"_a, "pad_left"_a, "groups"_a,
-          "transposed"_a, "band_rows"_a, "scratch"_a.noconvert())
+          "transposed"_a, "band_rows"_a, "scratch"_a.noconvert(), "method"_a, "patch_tiles"_a,
+          "chunk_columns"_a)
       .def(
           "elementwise",
-          [](Engine& self, const HeldSource& source, Input other, bool multiply, Output out) {
+          [](Engine& self, const HeldSource& source, AnyInput other, bool multiply, AnyOutput out) {
             self.run(&Kernels::elementwise,
                      {source.source, rows_of(other), multiply, rows_of(out)});
           },
           "source"_a, "other"_a.noconvert().none(), "multiply"_a, "out"_a.noconvert())
       .def(
           "group_statistics",
-          [](Engine& self, Input x, Input weight, Input bias, Output out, int64_t groups,
+          [](Engine& self, AnyInput x, Input weight, Input bias, Output out, int64_t groups,
              float epsilon, Buffer<uint8_t> scratch) {
             self.run(&Kernels::group_statistics,
                      {rows_of(x), rows_of(weight), rows_of(bias), rows_of(out), groups, epsilon,
@@ -144,12 +161,12 @@ void bind_engine(nb::module_& m) {
       .def(
           "attention",
           [](Engine& self, Input query, Input key, Input value, Output out, int64_t heads,
-             bool causal) {
-            self.run(&Kernels::attention,
-                     {rows_of(query), rows_of(key), rows_of(value), rows_of(out), heads, causal});
+             bool causal, Buffer<uint8_t> scratch) {
+            self.run(&Kernels::attention, {rows_of(query), rows_of(key), rows_of(value),
+                                           rows_of(out), heads, causal, bytes_of(scratch)});
           },
           "query"_a.noconvert(), "key"_a.noconvert(), "value"_a.noconvert(), "out"_a.noconvert(),
-          "heads"_a, "causal"_a)
+          "heads"_a, "causal"_a, "scratch"_a.noconvert() = nb::none())
       .def(
           "recode",
           [](Engine& self, Buffer<const uint8_t> source, int source_type_id, Buffer<uint8_t> out,
@@ -181,6 +198,11 @@ NB_MODULE(_core, m) {
       },
       "band_rows"_a, "out_width"_a, "kernel"_a, "stride"_a, "transposed"_a, "channels"_a,
       "type_id"_a);
+  m.def("winograd_scratch_bytes", winograd_scratch_bytes, "method"_a, "channels"_a,
+        "chunk_columns"_a);
+  m.def("winograd_workspace_bytes", winograd_workspace_bytes, "method"_a, "channels"_a,
+        "patch_tiles"_a);
+  m.def("attention_scratch_bytes", attention_scratch_bytes, "keys"_a, "channels"_a, "heads"_a);
   m.def("statistics_scratch_bytes", statistics_scratch_bytes, "rows"_a, "channels"_a);
 }
 

@@ -33,7 +33,7 @@ void require_optional(const Rows& operand, int64_t rows, int64_t channels, const
 
 void require_scratch(Bytes<uint8_t> scratch, int64_t size) {
   require(scratch.size >= size, "the scratch is too small");
-  require(reinterpret_cast<uintptr_t>(scratch.data) % 8 == 0, "the scratch is not aligned");
+  require(reinterpret_cast<uintptr_t>(scratch.data) % 64 == 0, "the scratch is not aligned");
 }
 
 void check(const Source& source) {
@@ -48,6 +48,20 @@ void check(const Source& source) {
           "the source is smaller than its stated size");
   require_optional(source.affine, 2, values.channels, "the affine does not match the source");
 }
+
+void check_winograd(const Convolution& op) {
+  const int64_t channels = op.source.values.channels;
+  require(op.kernel == 3 && op.stride == 1 && op.pad_top == 1 && op.pad_left == 1 &&
+              op.groups == 1 && !op.transposed && channels % (2 * kWidestVector) == 0,
+          "Winograd's method does not apply");
+  require(op.first_row % 4 == 0 && op.chunk_columns % kWidestPanel == 0 &&
+              op.patch_tiles % kTallestTile == 0,
+          "a band, chunk or patch is not whole tiles");
+  winograd_workspace_bytes(op.method, channels, op.patch_tiles);
+  require_scratch(op.scratch, winograd_scratch_bytes(op.method, channels, op.chunk_columns));
+}
+
+int64_t operand_bytes(Method method) { return method == Method::winograd_pairs ? 2 : 4; }
 
 template <class Operation>
 void check_norm(const Operation& op) {
@@ -94,6 +108,24 @@ int64_t convolution_scratch_bytes(Window window, int64_t channels, Type type) {
   return block_length == 1 ? 4 * values : 2 * values + 4 * (values / block_length);
 }
 
+// For each of 36 points and each column: the weights, and their scale.
+int64_t winograd_scratch_bytes(Method method, int64_t channels, int64_t chunk_columns) {
+  return product({36, chunk_columns, product({channels, operand_bytes(method)}) + 4});
+}
+
+int64_t winograd_workspace_bytes(Method method, int64_t channels, int64_t patch_tiles) {
+  const int64_t operands = product({channels, operand_bytes(method)});
+  const int64_t patch = product({36, patch_tiles + 1, operands + 4 * kWidestPanel + 64});
+  const int64_t window = product({6 * (4 * kStripTiles + 2) + 36, channels, 4});
+  return patch + window;
+}
+
+// For each head and run of keys: keys and values in 16 bits, and a scale for each row of either.
+int64_t attention_scratch_bytes(int64_t keys, int64_t channels, int64_t heads) {
+  const int64_t width = product({channels}) / product({heads}) + 2 * kWidestVector;
+  return product({heads, keys / kKeysAtOnce + 1, 4, (kKeysAtOnce + 1) * (width + 1)});
+}
+
 int64_t statistics_scratch_bytes(int64_t rows, int64_t channels) {
   return product({(rows + kStatisticsRows - 1) / kStatisticsRows, channels, 2, sizeof(float)});
 }
@@ -114,6 +146,7 @@ void check(const Convolution& op) {
   product({op.pad_top + 1, op.pad_left + 1});
   require_optional(op.bias, 1, out, "the bias does not match the output");
   require_optional(op.residual, op.out.rows, out, "the residual does not match the output");
+  if (op.method != Method::direct) return check_winograd(op);
   const Window window = window_of(op.band_rows, op.out_width, op.kernel, op.stride, op.transposed);
   require_scratch(op.scratch, convolution_scratch_bytes(window, in, op.type));
 }
@@ -143,6 +176,9 @@ void check(const Attention& op) {
   require_shape(op.key, op.value.rows, channels, "the keys do not match the values");
   require_shape(op.value, op.key.rows, channels, "the values do not match the queries");
   require_shape(op.out, op.query.rows, channels, "the output does not match the queries");
+  if (!op.scratch.data) return;
+  require(!op.causal, "causal attention has no kernel in integers");
+  require_scratch(op.scratch, attention_scratch_bytes(op.key.rows, channels, op.heads));
 }
 
 void check(const Recode& op) {

@@ -13,6 +13,7 @@ namespace mezzotint {
 struct Rows {
   float* data = nullptr;
   int64_t rows = 0, channels = 0, stride = 0;
+  bool narrow = false;  // holds bf16, not f32: allowed only for the operands that say so
 };
 
 template <class Byte>
@@ -26,7 +27,7 @@ enum class Activation { none, silu, gelu, quick_gelu };
 // An image as a kernel reads it: activation(values * scale + shift), then perhaps each pixel
 // doubled in both directions and the result cut to `height` by `width`.
 struct Source {
-  Rows values;
+  Rows values;  // may be narrow
   Rows affine;  // optional: a row of scales and a row of shifts
   Activation activation = Activation::none;
   int64_t stored_width = 1;
@@ -34,13 +35,16 @@ struct Source {
   int64_t height = 0, width = 1;
 };
 
+// `pairs` multiplies 16-bit integers, two to a lane, and `floats` multiplies f32.
+enum class Method { direct, winograd_floats, winograd_pairs };
+
 // out = activation(source * weights + bias) + residual. A linear layer is a 1x1 convolution.
 // Padding below and to the right is whatever the size of `out` needs.
 struct Convolution {
   Source source;
   Bytes<const uint8_t> weights;  // [out, kernel, kernel, in / groups]
   Type type = Type::f32;
-  Rows bias, residual;  // optional
+  Rows bias, residual;  // optional; the residual and the output may be narrow
   Activation activation = Activation::none;
   Rows out;  // output rows first_row onwards of the whole image
   int64_t out_width = 1, first_row = 0;
@@ -48,19 +52,23 @@ struct Convolution {
   bool transposed = false;
   int64_t band_rows = 1;  // output rows whose input is held in `scratch` at a time
   Bytes<uint8_t> scratch;
+  // Winograd's methods take 3x3 kernels of stride 1 and padding 1, and do not use `band_rows`.
+  Method method = Method::direct;
+  int64_t patch_tiles = 1;    // tiles of 4x4 outputs that a thread transforms at a time
+  int64_t chunk_columns = 1;  // output channels whose transformed weights `scratch` holds at a time
 };
 
 // out = source, source + other, or source * other.
 struct Elementwise {
   Source source;
-  Rows other;  // optional
+  Rows other;  // optional; it and the output may be narrow
   bool multiply = false;
   Rows out;
 };
 
 // out = the scales and shifts that normalise x's groups, then apply `weight` and `bias`.
 struct GroupStatistics {
-  Rows x, weight, bias, out;
+  Rows x, weight, bias, out;  // x may be narrow
   int64_t groups = 1;
   float epsilon = 0;
   Bytes<uint8_t> scratch;
@@ -76,6 +84,7 @@ struct Attention {
   Rows query, key, value, out;
   int64_t heads = 1;
   bool causal = false;
+  Bytes<uint8_t> scratch;  // optional: given one, products are in 16-bit integers. Not if causal
 };
 
 // Changes the type of `rows` rows, and reorders each from [channels, taps] to [taps, channels].
@@ -104,7 +113,21 @@ Window window_of(int64_t out_rows, int64_t out_width, int64_t kernel, int64_t st
 
 // Scratch sizes hold for every instruction set and thread count, so that a plan does too.
 int64_t convolution_scratch_bytes(Window window, int64_t channels, Type type);
+int64_t winograd_scratch_bytes(Method method, int64_t channels, int64_t chunk_columns);
+int64_t attention_scratch_bytes(int64_t keys, int64_t channels, int64_t heads);
 int64_t statistics_scratch_bytes(int64_t rows, int64_t channels);
+
+// What each thread holds for one of Winograd's methods.
+int64_t winograd_workspace_bytes(Method method, int64_t channels, int64_t patch_tiles);
+
+// Every instruction set's panels and tiles divide these.
+constexpr int64_t kWidestPanel = 64, kWidestVector = 16, kTallestTile = 6;
+
+// Tiles are taken in upright strips this many wide, so that one row shares input with the next.
+constexpr int64_t kStripTiles = 8;
+
+// Attention in integers scales its operands for runs of this many keys.
+constexpr int64_t kKeysAtOnce = 96;
 
 // Statistics are gathered over runs of this many rows, which fixes their summation order.
 constexpr int64_t kStatisticsRows = 128;

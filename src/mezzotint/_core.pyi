@@ -12,6 +12,11 @@ class Activation(enum.Enum):
     gelu = 2
     quick_gelu = 3
 
+class Method(enum.Enum):
+    direct = 0
+    winograd_floats = 1
+    winograd_pairs = 2
+
 class Source:
     def __init__(
         self,
@@ -45,6 +50,9 @@ class Engine:
         transposed: bool,
         band_rows: int,
         scratch: _Bytes,
+        method: Method,
+        patch_tiles: int,
+        chunk_columns: int,
     ) -> None: ...
     def elementwise(
         self, source: Source, other: _Rows | None, multiply: bool, out: _Rows
@@ -63,7 +71,14 @@ class Engine:
         self, x: _Rows, weight: _Rows, bias: _Rows, out: _Rows, epsilon: float
     ) -> None: ...
     def attention(
-        self, query: _Rows, key: _Rows, value: _Rows, out: _Rows, heads: int, causal: bool
+        self,
+        query: _Rows,
+        key: _Rows,
+        value: _Rows,
+        out: _Rows,
+        heads: int,
+        causal: bool,
+        scratch: _Bytes | None = None,
     ) -> None: ...
     def recode(
         self,
@@ -86,4 +101,7 @@ def convolution_scratch_bytes(
     channels: int,
     type_id: int,
 ) -> int: ...
+def winograd_scratch_bytes(method: Method, channels: int, chunk_columns: int) -> int: ...
+def winograd_workspace_bytes(method: Method, channels: int, patch_tiles: int) -> int: ...
+def attention_scratch_bytes(keys: int, channels: int, heads: int) -> int: ...
 def statistics_scratch_bytes(rows: int, channels: int) -> int: ...

@@ -9,6 +9,7 @@ from graph_runs import BACKENDS, INSTRUCTION_SETS, run_graph, seeded_values
 
 from mezzotint import MezzotintError, _core
 from mezzotint.backends.cpu.backend import CpuBackend
+from mezzotint.backends.cpu.tuning import Tuning
 from mezzotint.blocks.dtypes import F32, Q3_K, Q8_0
 from mezzotint.blocks.processor import Processor, choose_processor
 from mezzotint.graph.builder import Builder
@@ -28,7 +29,7 @@ def test_neither_threads_nor_bands_change_a_bit(instruction_set, dtype):
     values = seeded_values(graph)
     expected = run_graph(CpuBackend(Processor(instruction_set, 1)), graph, *values, dtype)
     for threads, band_bytes in ((2, 1), (7, 50_000), (16, 1 << 30)):
-        backend = CpuBackend(Processor(instruction_set, threads), band_bytes)
+        backend = CpuBackend(Processor(instruction_set, threads), Tuning(band_bytes=band_bytes))
         np.testing.assert_array_equal(run_graph(backend, graph, *values, dtype), expected)
 
 

@@ -40,4 +40,12 @@ inline Floats load_halves(const uint8_t* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 }
 
+inline Ints load_shorts(const void* from) {
+  return Ints(_mm512_cvtepi16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
+}
+
+inline void store_shorts(void* to, Ints x) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtepi32_epi16(__m512i(x)));
+}
+
 }  // namespace mezzotint::ISA

@@ -9,26 +9,81 @@
 
 namespace mezzotint::ISA {
 
-constexpr int64_t kKeysAtOnce = 16 * kTileRows;
-
-class QueryPanel {
+// One head's queries and outputs, each held as [channel][query].
+class QueryLanes {
  public:
   static size_t workspace_bytes(int64_t width) {
-    return (2 * round_up(width, kTileRows) + kKeysAtOnce) * kPanelWidth * sizeof(float);
+    return (2 * held_width(width) + kKeysAtOnce) * kPanelWidth * sizeof(float);
   }
 
-  QueryPanel(const Attention& op, int64_t head, int64_t first_query, char* workspace)
+ protected:
+  static int64_t held_width(int64_t width) { return round_up(width, 2 * kLanes) + kTileRows; }
+
+  QueryLanes(const Attention& op, int64_t task, char* workspace)
       : op_(op),
         width_(op.query.channels / op.heads),
-        channel_(head * width_),
-        first_query_(first_query),
-        query_count_(smaller<int64_t>(kPanelWidth, op.query.rows - first_query)),
+        head_(task / divide_up(op.query.rows, kPanelWidth)),
+        channel_(head_ * width_),
+        first_query_(task % divide_up(op.query.rows, kPanelWidth) * kPanelWidth),
+        query_count_(smaller<int64_t>(kPanelWidth, op.query.rows - first_query_)),
         scores_(reinterpret_cast<Floats*>(workspace)),
         queries_(scores_ + kKeysAtOnce * kTileVectors),
-        outputs_(queries_ + round_up(width_, kTileRows) * kTileVectors) {}
+        outputs_(queries_ + held_width(width_) * kTileVectors) {
+    std::memset(queries_, 0, 2 * held_width(width_) * kPanelWidth * sizeof(float));
+    const float scale = 1 / __builtin_sqrtf(float(width_));
+    for_squares([&](int64_t query, int64_t d, int lanes) INLINED {
+      Ints square[kLanes];
+      for (int i = 0; i < kLanes; ++i) {
+        const int64_t row = first_query_ + smaller(query + i, query_count_ - 1);
+        square[i] = Ints(load(row_of(op.query, row) + channel_ + d, lanes) * scale);
+      }
+      transpose(square);
+      for (int i = 0; i < kLanes; ++i)
+        queries_[(d + i) * kTileVectors + query / kLanes] = Floats(square[i]);
+    });
+    for (Floats& largest : largest_) largest = splat(-__builtin_inff());
+  }
+
+  void store_outputs() const {
+    for_squares([&](int64_t query, int64_t d, int lanes) INLINED {
+      const Floats share = 1.0f / totals_[query / kLanes];
+      Ints square[kLanes];
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = Ints(outputs_[(d + i) * kTileVectors + query / kLanes] * share);
+      transpose(square);
+      for (int i = 0; i < smaller<int64_t>(kLanes, query_count_ - query); ++i) {
+        store(row_of(op_.out, first_query_ + query + i) + channel_ + d, square[i], lanes);
+      }
+    });
+  }
+
+  const Attention& op_;
+  const int64_t width_, head_, channel_, first_query_, query_count_;
+  Floats *const scores_, *const queries_, *const outputs_;  // [key or channel][query]
+  Floats largest_[kTileVectors], totals_[kTileVectors] = {};
+
+ private:
+  template <class Visit>
+  [[gnu::always_inline]] void for_squares(const Visit& visit) const {
+    for (int64_t query = 0; query < query_count_; query += kLanes) {
+      for_vectors(width_, [&](int64_t d, int lanes) INLINED { visit(query, d, lanes); });
+    }
+  }
+};
+
+template <class Panel>
+void attend(Pool& pool, const Attention& op) {
+  pool.run(op.heads * divide_up(op.query.rows, kPanelWidth),
+           QueryLanes::workspace_bytes(op.query.channels / op.heads),
+           [&](int64_t task, char* workspace) { Panel(op, task, workspace).run(); });
+}
+
+class FloatPanel : QueryLanes {
+ public:
+  FloatPanel(const Attention& op, int64_t task, char* workspace)
+      : QueryLanes(op, task, workspace) {}
 
   void run() {
-    load_queries();
     const int64_t keys =
         op_.causal ? smaller(op_.key.rows, first_query_ + query_count_) : op_.key.rows;
     for (int64_t first = 0; first < keys; first += kKeysAtOnce) {
@@ -42,17 +97,6 @@ class QueryPanel {
   }
 
  private:
-  void load_queries() {
-    std::memset(queries_, 0, 2 * round_up(width_, kTileRows) * kPanelWidth * sizeof(float));
-    const float scale = 1 / __builtin_sqrtf(float(width_));
-    float* to = reinterpret_cast<float*>(queries_);
-    for (int64_t q = 0; q < query_count_; ++q) {
-      const float* from = row_of(op_.query, first_query_ + q) + channel_;
-      for (int64_t d = 0; d < width_; ++d) to[d * kPanelWidth + q] = from[d] * scale;
-    }
-    for (Floats& largest : largest_) largest = splat(-__builtin_inff());
-  }
-
   void score(int64_t first, int64_t count) {
     for (int64_t key = 0; key < count; key += kTileRows) {
       const float* rows[kTileRows];
@@ -111,30 +155,8 @@ class QueryPanel {
                                      outputs_ + d * kTileVectors);
     }
   }
-
-  void store_outputs() {
-    for (int64_t d = 0; d < width_; ++d) {
-      UNROLLED for (int v = 0; v < kTileVectors; ++v) outputs_[d * kTileVectors + v] /= totals_[v];
-    }
-    const float* from = reinterpret_cast<const float*>(outputs_);
-    for (int64_t q = 0; q < query_count_; ++q) {
-      float* to = row_of(op_.out, first_query_ + q) + channel_;
-      for (int64_t d = 0; d < width_; ++d) to[d] = from[d * kPanelWidth + q];
-    }
-  }
-
-  const Attention& op_;
-  const int64_t width_, channel_, first_query_, query_count_;
-  Floats *const scores_, *const queries_, *const outputs_;  // [key or channel][query]
-  Floats largest_[kTileVectors], totals_[kTileVectors] = {};
 };
 
-inline void attention(Pool& pool, const Attention& op) {
-  const int64_t panels = divide_up(op.query.rows, kPanelWidth);
-  const size_t workspace_bytes = QueryPanel::workspace_bytes(op.query.channels / op.heads);
-  pool.run(op.heads * panels, workspace_bytes, [&](int64_t task, char* workspace) {
-    QueryPanel(op, task / panels, task % panels * kPanelWidth, workspace).run();
-  });
-}
+inline void float_attention(Pool& pool, const Attention& op) { attend<FloatPanel>(pool, op); }
 
 }  // namespace mezzotint::ISA

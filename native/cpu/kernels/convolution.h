@@ -5,6 +5,7 @@
 // kernel row are one contiguous run of it, which the microkernels read in place.
 #pragma once
 
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/products.h"
 
 namespace mezzotint::ISA {
@@ -114,6 +115,8 @@ class Band {
     }
     std::memset(own.sums, 0, tiles * kTileRows * Vectors * sizeof(Floats));
 
+    const Epilogue epilogue(op_, task.first_column, task.columns);
+    const int64_t first_output = first_row_ * op_.out_width + task.first_pixel;
     const int64_t terms = op_.kernel * op_.kernel / taps_per_run_ * pieces_per_run_;
     const int64_t rows_per_tile = divide_up(task.columns, tiles);
     for (int64_t index = 0; index < terms; ++index) {
@@ -132,39 +135,10 @@ class Band {
         for (int r = 0; r < kTileRows; ++r) {
           product_.prefetch_window(own.starts[first + kTileRows + r] + at, piece.depth);
         }
-        if (last) prefetch_outputs(task, first, end);
+        for (int64_t i = first; last && i < end; ++i) epilogue.prefetch(first_output + i);
         product_.template multiply<Vectors>(own.starts + first, at, piece.depth, own.packed, sums);
-        if (last) store_outputs(task, first, end, sums, Vectors);
+        if (last) epilogue.finish(first_output + first, end - first, sums, Vectors);
       }
-    }
-  }
-
-  float* place_in(const Rows& rows, const Task& task, int64_t pixel) const {
-    return row_of(rows, first_row_ * op_.out_width + task.first_pixel + pixel) + task.first_column;
-  }
-
-  void prefetch_outputs(const Task& task, int64_t first, int64_t end) const {
-    const int64_t bytes = task.columns * sizeof(float);
-    for (int64_t pixel = first; pixel < end; ++pixel) {
-      prefetch(place_in(op_.out, task, pixel), bytes);
-      if (op_.residual.data) prefetch(place_in(op_.residual, task, pixel), bytes);
-    }
-  }
-
-  void store_outputs(const Task& task, int64_t first, int64_t end, const Floats* sums,
-                     int vectors) const {
-    const float* bias = op_.bias.data ? op_.bias.data + task.first_column : nullptr;
-    const Activation activation = op_.activation;
-    for (int64_t pixel = first; pixel < end; ++pixel, sums += vectors) {
-      float* out = place_in(op_.out, task, pixel);
-      const float* residual = op_.residual.data ? place_in(op_.residual, task, pixel) : nullptr;
-      for_vectors(task.columns, [&](int64_t i, int lanes) INLINED {
-        Floats value = sums[i / kLanes];
-        if (bias) value += load(bias + i, lanes);
-        value = activate(activation, value);
-        if (residual) value += load(residual + i, lanes);
-        store(out + i, value, lanes);
-      });
     }
   }
 
@@ -185,7 +159,7 @@ void convolve(Pool& pool, const Convolution& op) {
   }
 }
 
-inline void convolution(Pool& pool, const Convolution& op) {
+inline void direct_convolution(Pool& pool, const Convolution& op) {
   switch (op.type) {
     case Type::q8_0:
       return convolve<QuantProduct<BlockQ8_0, 32>>(pool, op);

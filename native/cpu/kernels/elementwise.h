@@ -5,34 +5,44 @@
 
 namespace mezzotint::ISA {
 
-// Writes `count` channels of the pixel at (y, x), from channel `first`.
-inline void read_pixel(const Source& source, int64_t y, int64_t x, int64_t first, int64_t count,
-                       float* to) {
+// Calls use(i, values, lanes) over `count` channels of the pixel at (y, x), from channel `first`.
+template <class Use>
+[[gnu::always_inline]] inline void for_source_vectors(const Source& source, int64_t y, int64_t x,
+                                                      int64_t first, int64_t count,
+                                                      const Use& use) {
   const int halve = source.upsampled;
-  const float* from = row_of(source.values, (y >> halve) * source.stored_width + (x >> halve));
+  const Pixel from(source.values, (y >> halve) * source.stored_width + (x >> halve), first);
   const Rows affine = source.affine;
   const Activation activation = source.activation;
   for_vectors(count, [&](int64_t i, int lanes) INLINED {
-    Floats value = load(from + first + i, lanes);
+    Floats value = from.get(i, lanes);
     if (affine.data) {
       value = multiply_add(value, load(row_of(affine, 0) + first + i, lanes),
                            load(row_of(affine, 1) + first + i, lanes));
     }
-    store(to + i, activate(activation, value), lanes);
+    use(i, activate(activation, value), lanes);
+  });
+}
+
+inline void read_pixel(const Source& source, int64_t y, int64_t x, int64_t first, int64_t count,
+                       float* to) {
+  for_source_vectors(source, y, x, first, count, [to](int64_t i, Floats value, int lanes) INLINED {
+    store(to + i, value, lanes);
   });
 }
 
 inline void elementwise(Pool& pool, const Elementwise& op) {
   const int64_t channels = op.out.channels, width = op.source.width;
   for_rows(pool, op.out.rows, channels, [&](int64_t row) {
-    float* out = row_of(op.out, row);
-    read_pixel(op.source, row / width, row % width, 0, channels, out);
-    if (!op.other.data) return;
-    const float* other = row_of(op.other, row);
-    for_vectors(channels, [&](int64_t i, int lanes) INLINED {
-      const Floats a = load(out + i, lanes), b = load(other + i, lanes);
-      store(out + i, op.multiply ? a * b : a + b, lanes);
-    });
+    const bool combine = op.other.data, multiply = op.multiply;
+    const Pixel out(op.out, row), other(op.other, combine ? row : 0);
+    for_source_vectors(op.source, row / width, row % width, 0, channels,
+                       [&](int64_t i, Floats value, int lanes) INLINED {
+                         if (combine)
+                           value =
+                               multiply ? value * other.get(i, lanes) : value + other.get(i, lanes);
+                         out.put(i, value, lanes);
+                       });
   });
 }
 

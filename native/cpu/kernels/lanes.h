@@ -5,7 +5,10 @@
 
 #include "cpu/operations.h"
 
-// For the body of a `for_vectors`, which must be compiled once for whole vectors.
+// Tiles live in registers only if these loops are unrolled, at any optimisation level.
+#define UNROLLED _Pragma("GCC unroll 8")
+
+// For a lambda in an inner loop, whose constants and registers must not pass through a call.
 #define INLINED __attribute__((always_inline))
 
 namespace mezzotint::ISA {
@@ -41,6 +44,45 @@ template <class Vector>
   std::memcpy(to, &x, count * sizeof(float));
 }
 
+inline void prefetch(const void* from, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) {
+    __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+  }
+}
+
+// One pixel's channels, in f32 or bf16.
+class Pixel {
+ public:
+  Pixel(const Rows& rows, int64_t row, int64_t first_channel = 0)
+      : value_bytes_(rows.narrow ? 2 : 4),
+        at_(reinterpret_cast<char*>(rows.data) +
+            (row * rows.stride + first_channel) * value_bytes_) {}
+
+  [[gnu::always_inline]] Floats get(int64_t i, int lanes) const {
+    if (value_bytes_ == 4) return load(at_ + 4 * i, lanes);
+    if (lanes == kLanes) return Floats(load_shorts(at_ + 2 * i) << 16);
+    int16_t shorts[kLanes] = {};
+    std::memcpy(shorts, at_ + 2 * i, 2 * lanes);
+    return Floats(load_shorts(shorts) << 16);
+  }
+
+  [[gnu::always_inline]] void put(int64_t i, Floats x, int lanes) const {
+    if (value_bytes_ == 4) return store(at_ + 4 * i, x, lanes);
+    // Rounding could carry a NaN's bits over into a zero.
+    const Ints rounded = (Ints(x) + (x == x ? splat(0x8000) : Ints{})) >> 16;
+    if (lanes == kLanes) return store_shorts(at_ + 2 * i, rounded);
+    int16_t shorts[kLanes];
+    store_shorts(shorts, rounded);
+    std::memcpy(at_ + 2 * i, shorts, 2 * lanes);
+  }
+
+  void prefetch(int64_t channels) const { ISA::prefetch(at_, channels * value_bytes_); }
+
+ private:
+  int64_t value_bytes_;
+  char* at_;
+};
+
 // Calls visit(first, lanes) over `length` values. Whole vectors see `lanes` as a constant.
 template <class Visit>
 [[gnu::always_inline]] inline void for_vectors(int64_t length, const Visit& visit) {
@@ -63,12 +105,6 @@ inline Ints lane_numbers() {
   Ints numbers{};
   for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
   return numbers;
-}
-
-inline void prefetch(const void* from, int64_t bytes) {
-  for (int64_t at = 0; at < bytes; at += 64) {
-    __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
-  }
 }
 
 }  // namespace mezzotint::ISA

@@ -11,11 +11,11 @@ inline void sum_run(const Rows& x, int64_t first, int64_t end, float* sums, floa
   const int64_t channels = x.channels;
   std::memset(sums, 0, channels * sizeof(float));
   std::memset(squares, 0, channels * sizeof(float));
-  const float* origin = row_of(x, first);
+  const Pixel origin(x, first);
   for (int64_t row = first + 1; row < end; ++row) {
-    const float* values = row_of(x, row);
+    const Pixel values(x, row);
     for_vectors(channels, [&](int64_t i, int lanes) INLINED {
-      const Floats d = load(values + i, lanes) - load(origin + i, lanes);
+      const Floats d = values.get(i, lanes) - origin.get(i, lanes);
       store(sums + i, load(sums + i, lanes) + d, lanes);
       store(squares + i, multiply_add(d, d, load(squares + i, lanes)), lanes);
     });
@@ -37,7 +37,7 @@ inline void group_statistics(Pool& pool, const GroupStatistics& op) {
     sum_run(op.x, first, first + count, means, squares);
     for_vectors(channels, [&](int64_t i, int lanes) INLINED {
       const Floats sum = load(means + i, lanes), offset = sum / float(count);
-      store(means + i, load(row_of(op.x, first) + i, lanes) + offset, lanes);
+      store(means + i, Pixel(op.x, first).get(i, lanes) + offset, lanes);
       store(squares + i, load(squares + i, lanes) - sum * offset, lanes);
     });
   });

@@ -21,30 +21,39 @@ struct Piece {
   int64_t row_bytes, rows, depth;
 };
 
+using Staged = Ints[kLanes][kPieceLanes / kLanes];
+
 // A thread's packed piece.
 struct Packed {
   Ints lanes[kPieceLanes * kTileVectors];
   Floats scales[kPieceLanes * kQuantsPerLane / 32 * kTileVectors];
   Ints corrections[kPieceLanes * kQuantsPerLane / 32 * kTileVectors];
-  Ints staged[kLanes][kPieceLanes / kLanes];
 };
 
-// Fills packed.lanes as [depth][column]. stage(row, to) writes a row's `depth_lanes` lanes. Columns
+// Fills `lanes` as [depth][column]. stage(row, to) writes a row's `depth_lanes` lanes. Columns
 // past the last row repeat it, and their sums are never stored.
 template <int Vectors, class Stage>
-void pack_rows(const Piece& piece, int64_t depth_lanes, Packed& packed, const Stage& stage) {
+void pack_rows(const Piece& piece, int64_t depth_lanes, Ints* lanes, const Stage& stage) {
+  Staged staged;
   for (int v = 0; v < Vectors; ++v) {
     for (int lane = 0; lane < kLanes; ++lane) {
       const int64_t row = smaller<int64_t>(v * kLanes + lane, piece.rows - 1);
-      stage(piece.data + row * piece.row_bytes, v, lane, packed.staged[lane]);
+      stage(piece.data + row * piece.row_bytes, v, lane, staged[lane]);
     }
     for (int64_t square = 0; square * kLanes < depth_lanes; ++square) {
       Ints rows[kLanes];
-      for (int i = 0; i < kLanes; ++i) rows[i] = packed.staged[i][square];
+      for (int i = 0; i < kLanes; ++i) rows[i] = staged[i][square];
       transpose(rows);
-      for (int i = 0; i < kLanes; ++i) packed.lanes[(square * kLanes + i) * Vectors + v] = rows[i];
+      for (int i = 0; i < kLanes; ++i) lanes[(square * kLanes + i) * Vectors + v] = rows[i];
     }
   }
+}
+
+template <int Vectors>
+void pack_floats(Type type, const Piece& piece, Ints* lanes) {
+  pack_rows<Vectors>(piece, piece.depth, lanes, [&](const uint8_t* row, int, int, Ints* to) {
+    decode(type, row, piece.depth, reinterpret_cast<float*>(to));
+  });
 }
 
 // Weights in f32, f16 or bf16 against f32 activations.
@@ -64,9 +73,7 @@ struct FloatProduct {
 
   template <int Vectors>
   void pack(const Piece& piece, Packed& packed) const {
-    pack_rows<Vectors>(piece, piece.depth, packed, [&](const uint8_t* row, int, int, Ints* to) {
-      decode(type, row, piece.depth, reinterpret_cast<float*>(to));
-    });
+    pack_floats<Vectors>(type, piece, packed.lanes);
   }
 
   void prefetch_window(int64_t at, int64_t depth) const {
@@ -120,7 +127,7 @@ struct QuantProduct {
                                                       reinterpret_cast<Quant*>(to) + b * Length);
       }
     };
-    pack_rows<Vectors>(piece, blocks * kBlockLanes, packed, stage);
+    pack_rows<Vectors>(piece, blocks * kBlockLanes, packed.lanes, stage);
     if (kQuantOffset == 0) return;
     const Ints offsets = splat(int32_t(0x01010101u * kQuantOffset));
     for (int64_t b = 0; b < blocks; ++b) {

@@ -5,6 +5,8 @@
 //   kTileRows, kTileVectors     the sums that a product keeps in registers
 //   splat, multiply_add, largest_lane, sum_of_lanes, transpose
 //   from_half, to_half, load_halves
+//   load_shorts, store_shorts   signed 16-bit integers, one to a lane
+//   dot_pairs                   adds to each lane the products of the two such integers in it
 //   Quant, kQuantOffset, store_quants, dot
 //                               dot(sum, a, b) adds to each lane the products of the Quants in it;
 //                               the activations `a` have had kQuantOffset added
@@ -16,9 +18,19 @@
 #include "cpu/kernels/convolution.h"
 #include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/norms.h"
+#include "cpu/kernels/pair_attention.h"
 #include "cpu/kernels/recode.h"
+#include "cpu/kernels/winograd.h"
 
 namespace mezzotint::ISA {
+
+inline void convolution(Pool& pool, const Convolution& op) {
+  op.method == Method::direct ? direct_convolution(pool, op) : winograd_convolution(pool, op);
+}
+
+inline void attention(Pool& pool, const Attention& op) {
+  op.scratch.data ? pair_attention(pool, op) : float_attention(pool, op);
+}
 
 extern const Kernels kKernels{convolution, elementwise, group_statistics,
                               layer_norm,  attention,   recode};

@@ -4,37 +4,47 @@
 
 #include "cpu/kernels/lanes.h"
 
-// Tiles live in registers only if these loops are unrolled, at any optimisation level.
-#define UNROLLED _Pragma("GCC unroll 8")
-
 namespace mezzotint::ISA {
 
 constexpr int kQuantsPerLane = sizeof(int32_t) / sizeof(Quant);
+
+inline Floats accumulate(Floats sum, Floats a, Floats b) { return multiply_add(a, b, sum); }
+inline Ints accumulate(Ints sum, Ints a, Ints b) { return dot_pairs(sum, a, b); }
+
+// Adds term(k, v) times word k * step of row r to tile[r][v], for each k below `depth`. A word is
+// one float, or a pair of 16-bit integers.
+template <class Lanes, int Vectors, class Term>
+[[gnu::always_inline]] inline void accumulate_tile(Lanes (&tile)[kTileRows][Vectors],
+                                                   const float* const (&rows)[kTileRows],
+                                                   int64_t step, int64_t depth, const Term& term) {
+  int64_t k = 0;
+  do {
+    Lanes terms[Vectors];
+    UNROLLED for (int v = 0; v < Vectors; ++v) terms[v] = term(k, v);
+    UNROLLED for (int r = 0; r < kTileRows; ++r) {
+      const Lanes a = Lanes(splat(rows[r][k * step]));
+      UNROLLED for (int v = 0; v < Vectors; ++v) tile[r][v] = accumulate(tile[r][v], a, terms[v]);
+    }
+  } while (++k < depth);
+}
+
+template <int Vectors, class Visit>
+[[gnu::always_inline]] inline void for_tile(const Visit& visit) {
+  UNROLLED for (int r = 0; r < kTileRows; ++r) {
+    UNROLLED for (int v = 0; v < Vectors; ++v) visit(r, v);
+  }
+}
 
 // sums[r] = (sums[r] if Continue) + the sum over k of rows[r][k * step] * panel[k].
 template <int Vectors, bool Continue>
 [[gnu::noinline]] void float_tile(const float* const (&rows)[kTileRows], int64_t step,
                                   int64_t depth, const Floats* panel, Floats* sums) {
   Floats tile[kTileRows][Vectors];
-  UNROLLED for (int r = 0; r < kTileRows; ++r) {
-    UNROLLED for (int v = 0; v < Vectors; ++v) {
-      tile[r][v] = Continue ? sums[r * Vectors + v] : Floats{};
-    }
-  }
-  int64_t at = 0;
-  do {
-    UNROLLED for (int r = 0; r < kTileRows; ++r) {
-      const Floats a = splat(rows[r][at]);
-      UNROLLED for (int v = 0; v < Vectors; ++v) {
-        tile[r][v] = multiply_add(a, panel[v], tile[r][v]);
-      }
-    }
-    at += step;
-    panel += Vectors;
-  } while (--depth);
-  UNROLLED for (int r = 0; r < kTileRows; ++r) {
-    UNROLLED for (int v = 0; v < Vectors; ++v) sums[r * Vectors + v] = tile[r][v];
-  }
+  for_tile<Vectors>([&](int r, int v)
+                        INLINED { tile[r][v] = Continue ? sums[r * Vectors + v] : Floats{}; });
+  accumulate_tile(tile, rows, step, depth,
+                  [&](int64_t k, int v) INLINED { return panel[k * Vectors + v]; });
+  for_tile<Vectors>([&](int r, int v) INLINED { sums[r * Vectors + v] = tile[r][v]; });
 }
 
 // Weights of one panel, each array indexed by [depth][vector].

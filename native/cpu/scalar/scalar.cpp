@@ -36,15 +36,16 @@ inline uint16_t to_half(float x) {
 
 inline Floats load_halves(const uint8_t* from) { return splat(from_half(from[0] | from[1] << 8)); }
 
-using Quant = int16_t;
-constexpr int kQuantOffset = 0;
+inline Ints load_shorts(const void* from) { return Ints{*static_cast<const int16_t*>(from)}; }
+inline void store_shorts(void* to, Ints x) { *static_cast<int16_t*>(to) = int16_t(x[0]); }
 
-inline void store_quants(Quant* to, Ints x) { *to = Quant(x[0]); }
-
-inline Ints dot(Ints sum, Ints a, Ints b) {
-  return sum + int16_t(a[0]) * int16_t(b[0]) + (a[0] >> 16) * (b[0] >> 16);
+inline Ints dot_pairs(Ints sum, Ints a, Ints b) {
+  // Unsigned, so that the integers made from a NaN wrap as they do in vector instructions.
+  const uint32_t low = int16_t(a[0]) * int16_t(b[0]), high = (a[0] >> 16) * (b[0] >> 16);
+  return Ints{int32_t(sum[0] + low + high)};
 }
 
 }  // namespace mezzotint::ISA
 
+#include "cpu/kernels/short_quants.h"
 #include "cpu/kernels/table.h"

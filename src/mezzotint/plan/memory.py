@@ -1,11 +1,11 @@
 """The memory planner: tensors whose lives do not overlap share the same bytes."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from mezzotint.blocks.dtypes import F32, DType
+from mezzotint.blocks.dtypes import BF16, F32, DType
 from mezzotint.graph.graph import Graph, Tensor
 from mezzotint.graph.nesting import Nesting, outermost
 from mezzotint.plan.plan import Plan, Step, View
@@ -48,9 +48,16 @@ def assign_offsets(lives: Mapping[Key, Life]) -> dict[Key, int]:
 
 
 def plan_memory(
-    graph: Graph, steps: Sequence[Step[Tensor]], types: Mapping[str, DType], nesting: Nesting
+    graph: Graph,
+    steps: Sequence[Step[Tensor]],
+    types: Mapping[str, DType],
+    nesting: Nesting,
+    narrow: Collection[Tensor] = (),
 ) -> Plan:
-    """Complete a lowering, by giving each operand of its steps a place in the host's arena."""
+    """Complete a lowering, by giving each operand of its steps a place in the host's arena.
+
+    The `narrow` tensors, and all that lie within them, are held in bf16.
+    """
     uses = [
         *((-1, tensor) for tensor in graph.inputs.values()),
         *((i, tensor) for i, step in enumerate(steps) for tensor in step.operands.values()),
@@ -60,13 +67,16 @@ def plan_memory(
     for index, tensor in uses:
         owner, _ = outermost(tensor, nesting)
         born = lives[owner].first_step if owner in lives else index
-        lives[owner] = Life(F32.size_bytes(owner.shape), born, index)
+        lives[owner] = Life((BF16 if owner in narrow else F32).size_bytes(owner.shape), born, index)
     offsets = assign_offsets(lives)
 
     def view(tensor: Tensor) -> View:
         owner, channel = outermost(tensor, nesting)
-        strides = tuple(F32.size_bytes(owner.shape[axis + 1 :]) for axis in range(len(owner.shape)))
-        return View(HOST, offsets[owner] + channel * strides[-1], tensor.shape, strides, "float32")
+        dtype, name = (BF16, "uint16") if owner in narrow else (F32, "float32")
+        strides = tuple(
+            dtype.size_bytes(owner.shape[axis + 1 :]) for axis in range(len(owner.shape))
+        )
+        return View(HOST, offsets[owner] + channel * strides[-1], tensor.shape, strides, name)
 
     def placed(step: Step[Tensor]) -> Step[View]:
         operands = {role: view(tensor) for role, tensor in step.operands.items()}

@@ -17,7 +17,7 @@ class View:
     offset_bytes: int
     shape: tuple[int, ...]
     strides_bytes: tuple[int, ...]
-    dtype: str  # NumPy's name for it
+    dtype: str  # NumPy's name for it; bf16 is uint16
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Plan:
     output: View
     arenas_bytes: Mapping[str, int]  # by memory space, scratch included
     weight_types: Mapping[str, DType]
+    thread_bytes: int = 0  # the most that each of the host's threads holds besides
 
     @property
     def multiply_adds(self) -> int:

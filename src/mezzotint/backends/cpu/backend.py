@@ -1,13 +1,14 @@
 """Binding a plan's steps to the C++ core."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from mezzotint import _core
-from mezzotint.backends.cpu.lower import BAND_BYTES, lower
+from mezzotint.backends.cpu.lower import lower
+from mezzotint.backends.cpu.tuning import Tuning, tuning_for
 from mezzotint.backends.program import Array, Binder, Call
 from mezzotint.backends.reference.backend import bind_plain_step
 from mezzotint.blocks.dtypes import DType, Encoded
@@ -27,11 +28,11 @@ class CpuBackend:
     """Vector kernels on a pool of threads."""
 
     processor: Processor
-    band_bytes: int = BAND_BYTES
+    tuning: Tuning = field(default_factory=Tuning)
 
     def lower(self, graph: Graph, types: Mapping[str, DType]) -> Plan:
         """Plan the graph for the core's kernels."""
-        return lower(graph, types, self.band_bytes)
+        return lower(graph, types, self.tuning)
 
     def binder(self) -> Binder:
         """Start the threads."""
@@ -40,7 +41,7 @@ class CpuBackend:
 
 def make_backend(design: Design, processor: Processor) -> CpuBackend:
     """The backend of the device `cpu`."""
-    return CpuBackend(processor)
+    return CpuBackend(processor, tuning_for(processor.instruction_set))
 
 
 def _bind(
@@ -75,6 +76,7 @@ def _bind(
                 residual=other,
                 activation=_core.Activation[settings.pop("after")],
                 out=out,
+                method=_core.Method[settings.pop("method")],
                 **settings,
             )
         case "Elementwise":

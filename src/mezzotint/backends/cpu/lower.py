@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from mezzotint import _core
+from mezzotint.backends.cpu.storage import narrow_tensors, sum_in_place
+from mezzotint.backends.cpu.tuning import Tuning
 from mezzotint.backends.reference.backend import plain_step
 from mezzotint.blocks.dtypes import DType
 from mezzotint.graph import ops
@@ -14,39 +16,63 @@ from mezzotint.graph.nesting import find_nesting
 from mezzotint.plan.memory import plan_memory, scratch
 from mezzotint.plan.plan import Plan, Step
 
-# A convolution prepares this much input at a time, which a last-level cache can hold.
-BAND_BYTES = 8 << 20
-
+_EXACT = Tuning()
+_PLAIN_3X3 = ops.Conv(kernel=3, stride=1, padding=(1, 1, 1, 1), groups=1, transposed=False)
+_PANEL_COLUMNS = 64
 _POINTWISE = ops.Conv(kernel=1, stride=1, padding=(0, 0, 0, 0), groups=1, transposed=False)
 
 
-def lower(graph: Graph, types: Mapping[str, DType], band_bytes: int = BAND_BYTES) -> Plan:
-    """Fuse the graph, choose bands and plan memory. The plan suits any processor."""
+def lower(graph: Graph, types: Mapping[str, DType], tuning: Tuning = _EXACT) -> Plan:
+    """Fuse the graph, choose each step's method and plan memory."""
+    quantized = any(types[name].quantized for name in graph.parameters)
     steps = []
     for chain in fuse(graph):
         if "product" in chain.nodes:
-            steps.append(_convolution(chain, types, band_bytes))
+            steps.append(_convolution(chain, types, tuning))
         elif "alone" not in chain.nodes or isinstance(chain.last.op, ops.Copy):
             multiply = isinstance(chain.last.op, ops.Multiply)
             steps.append(_chain_step(chain, chain.last, "Elementwise", multiply=multiply))
         elif not isinstance(chain.last.op, ops.Concat | ops.Slice):
-            steps.append(_alone(chain.last))
-    return plan_memory(graph, steps, types, find_nesting(graph))
+            steps.append(_alone(chain.last, pairs=quantized and tuning.pairs))
+
+    nesting, narrow = find_nesting(graph), set()
+    if quantized and tuning.narrow_values:
+        nesting = sum_in_place(graph, steps, nesting)
+        narrow = narrow_tensors(graph, steps, nesting, tuning.narrow_values)
+    plan = plan_memory(graph, steps, types, nesting, narrow)
+    return replace(plan, thread_bytes=max(map(_thread_bytes, steps), default=0))
 
 
-def _convolution(chain: Chain, types: Mapping[str, DType], band_bytes: int) -> Step[Tensor]:
+def _convolution(chain: Chain, types: Mapping[str, DType], tuning: Tuning) -> Step[Tensor]:
     node = chain.nodes["product"]
     conv = node.op if isinstance(node.op, ops.Conv) else _POINTWISE
     height, width = _image_size(node.output)
-    channels, type_id = chain.source.channels, types[node.parameters["weight"].name].ggml_id
+    channels, dtype = chain.source.channels, types[node.parameters["weight"].name]
 
-    def scratch_bytes(rows: int) -> int:
+    def window_bytes(rows: int) -> int:
         return _core.convolution_scratch_bytes(
-            rows, width, conv.kernel, conv.stride, conv.transposed, channels, type_id
+            rows, width, conv.kernel, conv.stride, conv.transposed, channels, dtype.ggml_id
         )
 
-    bands = -(-scratch_bytes(height) // band_bytes)
-    band_rows = -(-height // bands)
+    least = tuning.winograd_pixels_quantized if dtype.quantized else tuning.winograd_pixels
+    if conv == _PLAIN_3X3 and channels % 32 == 0 and least and node.output.rows >= least:
+        method = _core.Method[
+            "winograd_pairs" if dtype.quantized and tuning.pairs else "winograd_floats"
+        ]
+        panel_bytes = _core.winograd_scratch_bytes(method, channels, _PANEL_COLUMNS)
+        panels = _even_share(
+            -(-node.output.channels // _PANEL_COLUMNS), tuning.chunk_bytes // panel_bytes
+        )
+        band_rows, chunk_columns, scratch_bytes = (
+            height,
+            panels * _PANEL_COLUMNS,
+            panels * panel_bytes,
+        )
+    else:
+        method, chunk_columns = _core.Method.direct, node.output.channels
+        band_rows = _even_share(height, height * tuning.band_bytes // window_bytes(height))
+        scratch_bytes = window_bytes(band_rows)
+
     step = _chain_step(
         chain,
         node,
@@ -60,9 +86,27 @@ def _convolution(chain: Chain, types: Mapping[str, DType], band_bytes: int) -> S
         pad_left=conv.padding[1],
         groups=conv.groups,
         transposed=conv.transposed,
+        method=method.name,
         band_rows=band_rows,
+        patch_tiles=tuning.patch_tiles,
+        chunk_columns=chunk_columns,
     )
-    return _with_scratch(step, scratch_bytes(band_rows))
+    return _with_scratch(step, scratch_bytes)
+
+
+def _even_share(total: int, most: int) -> int:
+    """The size of the fewest equal parts that are no larger than `most`, or than 1."""
+    parts = -(-total // max(1, most))
+    return -(-total // parts)
+
+
+def _thread_bytes(step: Step[Tensor]) -> int:
+    """A bound on what each thread holds for the step."""
+    method = _core.Method[step.settings.get("method", "direct")]
+    if method == _core.Method.direct:
+        return 1 << 20
+    channels, tiles = step.operands["source"].channels, step.settings["patch_tiles"]
+    return _core.winograd_workspace_bytes(method, channels, tiles)
 
 
 def _chain_step(chain: Chain, main: Node, kernel: str, /, **settings: Any) -> Step[Tensor]:
@@ -88,10 +132,13 @@ def _chain_step(chain: Chain, main: Node, kernel: str, /, **settings: Any) -> St
     )
 
 
-def _alone(node: Node) -> Step[Tensor]:
+def _alone(node: Node, pairs: bool) -> Step[Tensor]:
     step, x = plain_step(node), node.inputs[0]
     if isinstance(node.op, ops.GroupStatistics):
         return _with_scratch(step, _core.statistics_scratch_bytes(x.rows, x.channels))
+    if isinstance(node.op, ops.Attention) and pairs and not node.op.causal:
+        keys = node.inputs[1].rows
+        return _with_scratch(step, _core.attention_scratch_bytes(keys, x.channels, node.op.heads))
     return step
 
 

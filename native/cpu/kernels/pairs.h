@@ -1,0 +1,38 @@
+// Products in 16-bit integers, two to a lane, which x86 does at twice the rate of floats.
+//
+// A vector is scaled by its Euclidean norm, not by its largest value. By the Cauchy-Schwarz
+// inequality no sum of products can then pass the product of the two norms, so a dot product of
+// any length stays in 32 bits. At a length of 512, rounding is 74 dB below the signal.
+#pragma once
+
+#include "cpu/kernels/functions.h"
+
+namespace mezzotint::ISA {
+
+// Leaves room below 2^15 for rounding, which adds at most half the root of the length.
+constexpr float kPairNorm = 32000;
+
+// What one integer stands for, if a vector of this size is to become one of size `target`. It is
+// NaN if the size is not finite, and that marks the product, whose integers cannot.
+inline Floats unit_for(Floats size, float target) {
+  return larger(splat(1e-17f), size) / target + size * 0;
+}
+
+inline Floats square_root(Floats x) {
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+// Rounds low * scale and high * scale into the two halves of each lane.
+inline Ints to_pairs(Floats low, Floats high, Floats scale) {
+  const Floats rounder = splat(kRounder);
+  return (Ints(multiply_add(low, scale, rounder)) & 0xffff) |
+         Ints(multiply_add(high, scale, rounder)) << 16;
+}
+
+// Word k of a row pairs this channel with the one kLanes after it, so that no lane has to move.
+constexpr int64_t low_channel(int64_t k) { return k / kLanes * 2 * kLanes + k % kLanes; }
+
+inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
+
+}  // namespace mezzotint::ISA

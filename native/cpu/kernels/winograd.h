@@ -1,0 +1,169 @@
+// 3x3 convolutions by Winograd's method, with a quarter of the products or fewer.
+//
+// A chunk of the weights is transformed once, for all threads. A task transforms a patch of input
+// tiles, and for each panel of the chunk does one matrix product a point and transforms back.
+// A tile's values depend on nothing outside it, so patches and chunks cannot change them.
+#pragma once
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/winograd_inputs.h"
+#include "cpu/kernels/winograd_weights.h"
+
+namespace mezzotint::ISA {
+
+template <bool Pairs>
+struct Sums {
+  using Type = Floats;
+};
+template <>
+struct Sums<true> {
+  using Type = Ints;
+};
+
+template <class Scheme, bool Pairs>
+class Winograd {
+ public:
+  Winograd(const Convolution& op, const Source& source)
+      : op_(op), source_(source), grid_(op), weights_(op) {}
+
+  void run(Pool& pool) const {
+    const size_t workspace_bytes =
+        winograd_workspace_bytes(op_.method, source_.values.channels, op_.patch_tiles);
+    const int64_t tiles = grid_.height * grid_.width;
+    // An equal number of patches for each thread, where patches are few.
+    const int64_t wanted = round_up(divide_up(tiles, op_.patch_tiles), pool.threads());
+    const int64_t patch_tiles = smaller(
+        op_.patch_tiles, round_up(larger<int64_t>(divide_up(tiles, wanted), 18), kTileRows));
+    const int64_t patches = divide_up(tiles, patch_tiles);
+
+    for (int64_t chunk = 0; chunk < op_.out.channels; chunk += op_.chunk_columns) {
+      const int64_t columns = smaller(op_.chunk_columns, op_.out.channels - chunk);
+      pool.run(divide_up(columns, kLanes), workspace_bytes, [&](int64_t vector, char* workspace) {
+        weights_.fill(vector, chunk + vector * kLanes, workspace);
+      });
+      // Threads that get no patch of their own take other panels of one, and transform it again.
+      const int64_t panels = divide_up(columns, kPanelWidth);
+      const int64_t shares = smaller(panels, divide_up(pool.threads(), patches));
+      pool.run(patches * shares, workspace_bytes, [&](int64_t task, char* workspace) {
+        const int64_t first = task / shares * patch_tiles,
+                      count = smaller(patch_tiles, tiles - first);
+        Inputs inputs(source_, round_up(count, kTileRows), reinterpret_cast<float*>(workspace));
+        inputs.fill(grid_, op_.first_row / 4, first, count);
+        for (int64_t panel = task % shares; panel < panels; panel += shares) {
+          const int64_t width = smaller<int64_t>(kPanelWidth, columns - panel * kPanelWidth);
+          const Part part{inputs, first, count, panel,
+                          Epilogue(op_, chunk + panel * kPanelWidth, width)};
+          width <= kLanes ? multiply<1>(part) : multiply<kTileVectors>(part);
+        }
+      });
+    }
+  }
+
+ private:
+  using Inputs = PointInputs<Scheme, Pairs>;
+  static constexpr int kPoints = Scheme::kPoints, kPlanes = kPoints * kPoints;
+
+  struct Part {
+    const Inputs& inputs;
+    int64_t first_tile, tiles, panel;
+    Epilogue epilogue;
+  };
+
+  // Calls visit(first pixel, pixels) for row y of a tile, as far as it lies within the output.
+  template <class Visit>
+  void for_tile_row(TileGrid::Place place, int y, const Visit& visit) const {
+    const int64_t pixel = (4 * place.y + y) * op_.out_width + 4 * place.x;
+    if (pixel < op_.out.rows) visit(pixel, smaller<int64_t>(4, op_.out_width - 4 * place.x));
+  }
+
+  template <int Vectors>
+  void multiply(const Part& part) const {
+    Floats* const products = reinterpret_cast<Floats*>(part.inputs.end());  // [tile][plane][vector]
+    const int64_t calls = divide_up(part.tiles, kTileRows);
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      const Floats* weights = weights_.words(part.panel * kTileVectors, plane);
+      for (int64_t call = 0; call < calls; ++call) {
+        const int64_t tile = call * kTileRows;
+        product<Vectors>(part.inputs.words(plane, tile), part.inputs.units(plane, tile), weights,
+                         call, calls, products + tile * kTileStep<Vectors> + plane * Vectors);
+      }
+    }
+    TileGrid::Place place = grid_.place(part.first_tile);
+    for (int64_t tile = 0; tile < part.tiles; ++tile) {
+      const TileGrid::Place next = grid_.place(part.first_tile + smaller(tile + 1, part.tiles - 1));
+      for (int y = 0; y < 4; ++y) {
+        for_tile_row(next, y, [&](int64_t pixel, int64_t count) {
+          for (int64_t i = 0; i < count; ++i) part.epilogue.prefetch(pixel + i);
+        });
+      }
+      const Floats* own = products + tile * kTileStep<Vectors>;
+      Floats sums[4][4][Vectors];
+      for (int v = 0; v < Vectors; ++v) {
+        on_both_axes<kPoints, 4, Scheme::outputs>(
+            [&](int y, int x) INLINED { return own[(y * kPoints + x) * Vectors + v]; },
+            [&](int y, int x, Floats value) INLINED { sums[y][x][v] = value; });
+      }
+      for (int y = 0; y < 4; ++y) {
+        for_tile_row(place, y, [&](int64_t pixel, int64_t count) {
+          part.epilogue.finish(pixel, count, sums[y][0], Vectors);
+        });
+      }
+      place = next;
+    }
+  }
+
+  template <int Vectors>
+  static constexpr int64_t kTileStep = kPlanes * Vectors + 1;
+
+  // One point's product for kTileRows tiles. The point's `calls` fetch the next point's weights.
+  template <int Vectors>
+  [[gnu::noinline]] void product(const float* inputs, const float* units, const Floats* weights,
+                                 int64_t call, int64_t calls, Floats* out) const {
+    const int64_t depth = weights_.depth(), vector_step = depth + 1;
+    const float* rows[kTileRows];
+    UNROLLED for (int r = 0; r < kTileRows; ++r) rows[r] = inputs + r * depth;
+    const int64_t share_bytes = smaller<int64_t>(64, divide_up(Vectors * sizeof(Floats), calls));
+    const char* ahead = reinterpret_cast<const char*>(weights + kTileVectors * vector_step) +
+                        call * share_bytes * vector_step;
+    const float* next_inputs = inputs + kTileRows * depth;
+
+    typename Sums<Pairs>::Type tile[kTileRows][Vectors] = {};
+    accumulate_tile(tile, rows, 1, depth, [&](int64_t k, int v) INLINED {
+      if (v == 0) {
+        __builtin_prefetch(ahead + k * share_bytes, 0, 2);
+        __builtin_prefetch(next_inputs + k * kTileRows);
+      }
+      return typename Sums<Pairs>::Type(weights[v * vector_step + k]);
+    });
+    for_tile<Vectors>([&](int r, int v) INLINED {
+      if constexpr (Pairs) {
+        out[r * kTileStep<Vectors> + v] =
+            to_floats(tile[r][v]) *
+            (weights[v * vector_step + depth] * units[r * Inputs::kUnitStep]);
+      } else {
+        out[r * kTileStep<Vectors> + v] = tile[r][v];
+      }
+    });
+  }
+
+  const Convolution& op_;
+  const Source source_;
+  const TileGrid grid_;
+  const PointWeights<Scheme, Pairs> weights_;
+};
+
+template <bool Pairs>
+void winograd_in(Pool& pool, const Convolution& op) {
+  Source source = op.source;
+  if (!source.upsampled || source.height % 2 || source.width % 2) {
+    return Winograd<PlainScheme, Pairs>(op, source).run(pool);
+  }
+  source.upsampled = false, source.height /= 2, source.width /= 2;
+  Winograd<DoublingScheme, Pairs>(op, source).run(pool);
+}
+
+inline void winograd_convolution(Pool& pool, const Convolution& op) {
+  op.method == Method::winograd_pairs ? winograd_in<true>(pool, op) : winograd_in<false>(pool, op);
+}
+
+}  // namespace mezzotint::ISA
