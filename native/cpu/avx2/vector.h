@@ -13,6 +13,10 @@ inline Floats splat(float x) { return _mm256_set1_ps(x); }
 inline Ints splat(int32_t x) { return Ints(_mm256_set1_epi32(x)); }
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
+// The compiler does not find these instructions in the general `smaller` and `larger`.
+inline Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+
 inline int32_t largest_lane(Ints x) {
   __m128i m = _mm256_castsi256_si128(__m256i(x));
   m = _mm_max_epi32(m, _mm256_extracti128_si256(__m256i(x), 1));

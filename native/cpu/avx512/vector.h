@@ -18,6 +18,10 @@ typedef int32_t Ints __attribute__((vector_size(64)));
 inline Floats splat(float x) { return _mm512_set1_ps(x); }
 inline Ints splat(int32_t x) { return Ints(_mm512_set1_epi32(x)); }
 inline Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+// The compiler does not find these instructions in the general `smaller` and `larger`.
+inline Floats smaller(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline Floats larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+
 inline int32_t largest_lane(Ints x) { return _mm512_reduce_max_epi32(__m512i(x)); }
 inline float sum_of_lanes(Floats x) { return _mm512_reduce_add_ps(x); }
 

@@ -47,6 +47,7 @@ template <class Vector>
 inline void prefetch(const void* from, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += 64) {
     __builtin_prefetch(static_cast<const char*>(from) + at, 0, 2);
+    asm volatile("");  // or the compiler drops any call that only prefetches
   }
 }
 

@@ -59,13 +59,14 @@ struct QuantPanel {
 template <int Vectors, int BlockLength>
 [[gnu::noinline]] void quant_tile(const Quant* const (&rows)[kTileRows],
                                   const float* const (&row_scales)[kTileRows], int64_t blocks,
-                                  QuantPanel panel, Floats* sums) {
+                                  const QuantPanel& weights, Floats* sums) {
+  const Ints* quants = weights.quants;
   int64_t at = 0;
   for (int64_t block = 0; block < blocks; ++block) {
     Ints tile[kTileRows][Vectors];
     UNROLLED for (int r = 0; r < kTileRows; ++r) {
       UNROLLED for (int v = 0; v < Vectors; ++v) {
-        tile[r][v] = kQuantOffset ? panel.corrections[block * Vectors + v] : Ints{};
+        tile[r][v] = kQuantOffset ? weights.corrections[block * Vectors + v] : Ints{};
       }
     }
     UNROLLED for (int k = 0; k < BlockLength / kQuantsPerLane; ++k) {
@@ -73,17 +74,17 @@ template <int Vectors, int BlockLength>
         int32_t word;
         std::memcpy(&word, rows[r] + at, sizeof word);
         const Ints a = splat(word);
-        UNROLLED for (int v = 0; v < Vectors; ++v) tile[r][v] = dot(tile[r][v], a, panel.quants[v]);
+        UNROLLED for (int v = 0; v < Vectors; ++v) tile[r][v] = dot(tile[r][v], a, quants[v]);
       }
       at += kQuantsPerLane;
-      panel.quants += Vectors;
+      quants += Vectors;
     }
     UNROLLED for (int r = 0; r < kTileRows; ++r) {
       const Floats row_scale = splat(row_scales[r][block]);
       UNROLLED for (int v = 0; v < Vectors; ++v) {
         Floats& sum = sums[r * Vectors + v];
         sum = multiply_add(__builtin_convertvector(tile[r][v], Floats),
-                           row_scale * panel.scales[block * Vectors + v], sum);
+                           row_scale * weights.scales[block * Vectors + v], sum);
       }
     }
     asm("" ::: "memory");  // or the compiler copies the sums to the stack and back

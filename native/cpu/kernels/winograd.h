@@ -63,6 +63,8 @@ class Winograd {
   using Inputs = PointInputs<Scheme, Pairs>;
   static constexpr int kPoints = Scheme::kPoints, kPlanes = kPoints * kPoints;
 
+  static constexpr int kTilesAhead = 12;  // how early outputs and residuals are fetched
+
   struct Part {
     const Inputs& inputs;
     int64_t first_tile, tiles, panel;
@@ -76,26 +78,32 @@ class Winograd {
     if (pixel < op_.out.rows) visit(pixel, smaller<int64_t>(4, op_.out_width - 4 * place.x));
   }
 
+  void prefetch_outputs(const Part& part, int64_t tile) const {
+    if (tile >= part.tiles) return;
+    const TileGrid::Place place = grid_.place(part.first_tile + tile);
+    for (int y = 0; y < 4; ++y) {
+      for_tile_row(place, y, [&](int64_t pixel, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) part.epilogue.prefetch(pixel + i);
+      });
+    }
+  }
+
   template <int Vectors>
   void multiply(const Part& part) const {
     Floats* const products = reinterpret_cast<Floats*>(part.inputs.end());  // [tile][plane][vector]
     const int64_t calls = divide_up(part.tiles, kTileRows);
     for (int plane = 0; plane < kPlanes; ++plane) {
       const Floats* weights = weights_.words(part.panel * kTileVectors, plane);
+      if (plane >= kPlanes - kTilesAhead) prefetch_outputs(part, plane - (kPlanes - kTilesAhead));
       for (int64_t call = 0; call < calls; ++call) {
         const int64_t tile = call * kTileRows;
         product<Vectors>(part.inputs.words(plane, tile), part.inputs.units(plane, tile), weights,
                          call, calls, products + tile * kTileStep<Vectors> + plane * Vectors);
       }
     }
-    TileGrid::Place place = grid_.place(part.first_tile);
     for (int64_t tile = 0; tile < part.tiles; ++tile) {
-      const TileGrid::Place next = grid_.place(part.first_tile + smaller(tile + 1, part.tiles - 1));
-      for (int y = 0; y < 4; ++y) {
-        for_tile_row(next, y, [&](int64_t pixel, int64_t count) {
-          for (int64_t i = 0; i < count; ++i) part.epilogue.prefetch(pixel + i);
-        });
-      }
+      prefetch_outputs(part, tile + kTilesAhead);
+      const TileGrid::Place place = grid_.place(part.first_tile + tile);
       const Floats* own = products + tile * kTileStep<Vectors>;
       Floats sums[4][4][Vectors];
       for (int v = 0; v < Vectors; ++v) {
@@ -108,7 +116,6 @@ class Winograd {
           part.epilogue.finish(pixel, count, sums[y][0], Vectors);
         });
       }
-      place = next;
     }
   }
 
