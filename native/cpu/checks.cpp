@@ -83,6 +83,22 @@ BlockSize block_size(Type type) {
       return {32, sizeof(BlockQ8_0)};
     case Type::q3_K:
       return {256, sizeof(BlockQ3_K)};
+    case Type::q4_0:
+      return {32, sizeof(BlockQ4_0)};
+    case Type::q4_1:
+      return {32, sizeof(BlockQ4_1)};
+    case Type::q5_0:
+      return {32, sizeof(BlockQ5_0)};
+    case Type::q5_1:
+      return {32, sizeof(BlockQ5_1)};
+    case Type::q2_K:
+      return {256, sizeof(BlockQ2_K)};
+    case Type::q4_K:
+      return {256, sizeof(BlockQ4_K)};
+    case Type::q5_K:
+      return {256, sizeof(BlockQ5_K)};
+    case Type::q6_K:
+      return {256, sizeof(BlockQ6_K)};
     case Type::q8_K:
       return {256, sizeof(BlockQ8_K)};
   }

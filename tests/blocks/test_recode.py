@@ -6,7 +6,17 @@ from graph_runs import INSTRUCTION_SETS, encoded
 
 from mezzotint import _core
 from mezzotint.backends.reference.blocks import decode
-from mezzotint.blocks.dtypes import BF16, F16, F32, Q3_K, Q8_0, Q8_K, WEIGHT_TYPES, Encoded
+from mezzotint.blocks.dtypes import (
+    BF16,
+    F16,
+    F32,
+    NARROW_TYPES,
+    Q3_K,
+    Q8_0,
+    Q8_K,
+    STORED_TYPES,
+    Encoded,
+)
 from mezzotint.blocks.recode import as_floats, recode
 
 pytestmark = pytest.mark.parametrize("isa", INSTRUCTION_SETS)
@@ -24,7 +34,7 @@ def varied_rows():
 
 
 def test_ids_and_block_sizes_are_ggmls(isa):
-    for dtype in (*WEIGHT_TYPES.values(), Q8_K):
+    for dtype in (*STORED_TYPES.values(), Q8_K):
         kind = Kind[dtype.name.upper()]
         assert (dtype.block_length, dtype.block_bytes) == gguf.GGML_QUANT_SIZES[kind]
         assert encoded(np.ones((1, 256)), dtype, isa).data.size == dtype.size_bytes((256,))
@@ -109,3 +119,30 @@ def test_a_value_that_the_type_cannot_hold_is_refused(isa, value, dtype, error):
     x[200, 100] = value
     with pytest.raises(error):
         encoded(x, dtype, isa)
+
+
+@pytest.mark.parametrize("name", NARROW_TYPES)
+def test_any_narrow_block_decodes_as_the_gguf_package_decodes_it(isa, name):
+    dtype = NARROW_TYPES[name]
+    blocks = np.random.default_rng(0).integers(0, 256, (600, dtype.block_bytes), np.uint8)
+    with np.errstate(invalid="ignore"):
+        expected = gguf.dequantize(blocks, Kind(dtype.ggml_id))
+    finite = np.isfinite(expected).all(axis=1)
+    tensor = Encoded(dtype, expected[finite].shape, blocks[finite].ravel())
+    values = as_floats(recode(_core.Engine(isa, 2), tensor, F32))
+    np.testing.assert_array_equal(values, expected[finite])
+
+
+@pytest.mark.parametrize("name", ["q4_0", "q4_1", "q5_0", "q5_1"])
+def test_narrow_blocks_of_32_equal_those_of_the_gguf_package(isa, name):
+    x, dtype = varied_rows()[1:], NARROW_TYPES[name]
+    assert encoded(x, dtype, isa).data.tobytes() == gguf.quantize(x, Kind(dtype.ggml_id)).tobytes()
+
+
+# A uniform quantizer of b bits over the +-2 sigma of a small group errs by 4 / 2^b / sqrt(12).
+@pytest.mark.parametrize(("name", "bits"), [("q2_K", 2), ("q4_K", 4), ("q5_K", 5), ("q6_K", 6)])
+def test_narrow_k_blocks_err_about_as_their_bits_allow(isa, name, bits):
+    x, dtype = np.random.default_rng(0).standard_normal((64, 256), np.float32), NARROW_TYPES[name]
+    blocks = encoded(x, dtype, isa).data.reshape(64, -1)
+    error = gguf.dequantize(blocks, Kind(dtype.ggml_id)) - x
+    assert error.std() < 1.1 * 4 / 2**bits / 12**0.5

@@ -155,11 +155,6 @@ def test_a_missing_file_is_named(sd_folder, refusal, name):
     assert f"it has no {name}" in refusal(sd_folder)
 
 
-def test_pickled_weights_point_to_safetensors(sd_folder, refusal):
-    (sd_folder / f"{UNET}.safetensors").rename(sd_folder / f"{UNET}.bin")
-    assert "only pickled .bin weights" in refusal(sd_folder)
-
-
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

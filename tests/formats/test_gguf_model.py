@@ -117,8 +117,8 @@ def test_other_types_and_alignments_from_the_gguf_package_are_read(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"architecture": "llama"}, "another program (architecture 'llama')"),
-        ({"architecture": ""}, "another program"),
+        ({"architecture": "llama"}, "(architecture 'llama') that holds no part"),
+        ({"architecture": ""}, "holds no part of a diffusion model"),
         ({"version": 2}, "Upgrade mezzotint"),
         ({"version": 0}, "damaged"),
         ({"configs": ["unet"]}, "mezzotint.config.scheduler"),

@@ -53,8 +53,8 @@ def test_an_empty_name_does_not_mean_the_current_folder(refusal):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "a Git LFS pointer"),
         (picture("PNG"), "an image"),
         (picture("JPEG"), "an image"),
-        (b"PK\3\4" + bytes(40), "a zip archive or a PyTorch checkpoint"),
-        (pickle.dumps({}, protocol=2), "a pickled PyTorch checkpoint"),
+        (b"PK\3\4" + bytes(40), "a zip archive that is cut short"),
+        (pickle.dumps({}, protocol=2), "a Python pickle"),
         (b'{"_class_name": "StableDiffusionPipeline"}', "a JSON file"),
         (b"hello", "an unknown kind"),
         (b'\x80\2\0\0\0\0\0\0{"a', "cut short"),
@@ -69,23 +69,20 @@ def test_a_file_is_called_what_it_really_is(tmp_path, refusal, content, message)
 @pytest.mark.parametrize(
     ("tensor", "message"),
     [
-        ("model.diffusion_model.input_blocks.0.0.weight", "a single-file checkpoint"),
+        ("model.diffusion_model.input_blocks.0.0.weight", "is incomplete"),
         ("lora_unet_mid_block_attentions_0_proj_in.lora_up.weight", "a LoRA"),
         ("down_blocks.0.attentions.0.proj_in.lora_A.weight", "a LoRA"),
-        ("down_blocks.0.resnets.0.conv1.weight", "its U-Net"),
-        ("decoder.conv_in.weight", "its VAE"),
-        ("text_model.embeddings.token_embedding.weight", "its text encoder"),
+        ("emb_params", "a textual inversion"),
+        ("model.diffusion_model.joint_blocks.0.x_block.attn.qkv.weight", "an SD 3 model"),
         ("model.diffusion_model.label_emb.0.0.weight", "an SDXL model"),
         ("double_blocks.0.img_attn.qkv.weight", "a Flux model"),
         ("control_model.zero_convs.0.0.weight", "a ControlNet"),
-        ("classifier.weight", "some other network"),
+        ("classifier.weight", "no part of a diffusion model"),
     ],
 )
 def test_lone_safetensors_are_told_apart(tmp_path, write_files, refusal, tensor, message):
     write_files(tmp_path, {"a.safetensors": {tensor: np.ones(1, np.float32)}})
-    text = refusal(tmp_path / "a.safetensors")
-    assert message in text
-    assert "diffusers folder" in text
+    assert message in refusal(tmp_path / "a.safetensors")
 
 
 def test_a_fifo_is_refused_without_waiting_for_a_writer(tmp_path, refusal):

@@ -1,6 +1,7 @@
 // From stored types to floats, or to integers with a scale.
 #pragma once
 
+#include "cpu/kernels/decode_narrow.h"
 #include "cpu/kernels/lanes.h"
 
 namespace mezzotint::ISA {
@@ -64,6 +65,22 @@ inline void decode(Type type, const uint8_t* __restrict from, int64_t count, flo
       return decode_blocks<BlockQ8_0, 32>(from, count, to);
     case Type::q3_K:
       return decode_blocks<BlockQ3_K, 256>(from, count, to);
+    case Type::q4_0:
+      return decode_narrow_blocks<BlockQ4_0, 32>(from, count, to);
+    case Type::q4_1:
+      return decode_narrow_blocks<BlockQ4_1, 32>(from, count, to);
+    case Type::q5_0:
+      return decode_narrow_blocks<BlockQ5_0, 32>(from, count, to);
+    case Type::q5_1:
+      return decode_narrow_blocks<BlockQ5_1, 32>(from, count, to);
+    case Type::q2_K:
+      return decode_narrow_blocks<BlockQ2_K, 256>(from, count, to);
+    case Type::q4_K:
+      return decode_narrow_blocks<BlockQ4_K, 256>(from, count, to);
+    case Type::q5_K:
+      return decode_narrow_blocks<BlockQ5_K, 256>(from, count, to);
+    case Type::q6_K:
+      return decode_narrow_blocks<BlockQ6_K, 256>(from, count, to);
     default:
       std::memcpy(to, from, count * sizeof(float));
   }

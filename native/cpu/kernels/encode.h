@@ -1,6 +1,7 @@
 // From floats to stored types. Every instruction set writes the same bytes.
 #pragma once
 
+#include "cpu/kernels/encode_narrow.h"
 #include "cpu/kernels/encode_q3_k.h"
 #include "cpu/kernels/functions.h"
 
@@ -58,7 +59,7 @@ inline uint16_t to_bfloat(float x) {
 }
 
 template <uint16_t Narrow(float)>
-void encode_narrow(const float* __restrict from, int64_t count, uint8_t* __restrict to) {
+void encode_halves(const float* __restrict from, int64_t count, uint8_t* __restrict to) {
   for (int64_t i = 0; i < count; ++i) {
     const uint16_t bits = Narrow(from[i]);
     std::memcpy(to + 2 * i, &bits, sizeof bits);
@@ -68,13 +69,29 @@ void encode_narrow(const float* __restrict from, int64_t count, uint8_t* __restr
 inline void encode(Type type, const float* from, int64_t count, uint8_t* to) {
   switch (type) {
     case Type::f16:
-      return encode_narrow<to_half>(from, count, to);
+      return encode_halves<to_half>(from, count, to);
     case Type::bf16:
-      return encode_narrow<to_bfloat>(from, count, to);
+      return encode_halves<to_bfloat>(from, count, to);
     case Type::q8_0:
       return encode_blocks<BlockQ8_0, 32>(from, count, to);
     case Type::q3_K:
       return encode_blocks<BlockQ3_K, 256>(from, count, to);
+    case Type::q4_0:
+      return encode_blocks<BlockQ4_0, 32>(from, count, to);
+    case Type::q4_1:
+      return encode_blocks<BlockQ4_1, 32>(from, count, to);
+    case Type::q5_0:
+      return encode_blocks<BlockQ5_0, 32>(from, count, to);
+    case Type::q5_1:
+      return encode_blocks<BlockQ5_1, 32>(from, count, to);
+    case Type::q2_K:
+      return encode_blocks<BlockQ2_K, 256>(from, count, to);
+    case Type::q4_K:
+      return encode_blocks<BlockQ4_K, 256>(from, count, to);
+    case Type::q5_K:
+      return encode_blocks<BlockQ5_K, 256>(from, count, to);
+    case Type::q6_K:
+      return encode_blocks<BlockQ6_K, 256>(from, count, to);
     case Type::q8_K:
       return encode_blocks<BlockQ8_K, 256>(from, count, to);
     case Type::f32:

@@ -35,6 +35,22 @@ Q8_K = DType("q8_K", 15, 256, 292)
 
 WEIGHT_TYPES = {dtype.name: dtype for dtype in (F32, F16, BF16, Q8_0, Q3_K)}
 
+# Block types that files may hold, and that no product runs on. They are widened as they load.
+NARROW_TYPES = {
+    dtype.name: dtype
+    for dtype in (
+        DType("q4_0", 2, 32, 18),
+        DType("q4_1", 3, 32, 20),
+        DType("q5_0", 6, 32, 22),
+        DType("q5_1", 7, 32, 24),
+        DType("q2_K", 10, 256, 84),
+        DType("q4_K", 12, 256, 144),
+        DType("q5_K", 13, 256, 176),
+        DType("q6_K", 14, 256, 210),
+    )
+}
+STORED_TYPES = WEIGHT_TYPES | NARROW_TYPES
+
 # The type that a product's other operand is quantized to, as in ggml's dot products.
 ACTIVATION_TYPES = {Q8_0: Q8_0, Q3_K: Q8_K}
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mezzotint import _core
-from mezzotint.blocks.dtypes import F16, F32, Q3_K, Q8_0, DType, Encoded
+from mezzotint.blocks.dtypes import F16, F32, NARROW_TYPES, Q3_K, Q8_0, DType, Encoded
 
 # Each of these stores a value or a scale in half precision, which ends at 65504.
 _LARGEST = {F16: 65504.0, Q8_0: 65504.0 * 127, Q3_K: 65504.0 * 32}
+_LARGEST |= dict.fromkeys(NARROW_TYPES.values(), 65504.0)
 
 
 def recode(

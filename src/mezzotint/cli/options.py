@@ -4,16 +4,31 @@ from typing import Annotated
 
 import typer
 
-from mezzotint.weights.recipes import RECIPES
+from mezzotint.formats.inferred_configs import FAMILIES
+from mezzotint.weights.file_recipes import TYPE_NAMES
 
-MODEL_HELP = "A diffusers folder, a GGUF from `convert`, or a Hugging Face name."
+MODEL_HELP = "A .safetensors, .ckpt or GGUF file, a diffusers folder, or a Hugging Face name."
 OWN = "the model's"
 _SIDE = "A multiple of 8."
 
 Model = Annotated[str, typer.Option("--model", "-m", help=MODEL_HELP)]
+WholeModel = Annotated[str | None, typer.Option("--model", "-m", help=MODEL_HELP)]
+DiffusionModel = Annotated[str | None, typer.Option(help="A U-Net, in place of the model's.")]
+ClipL = Annotated[str | None, typer.Option("--clip_l", help="A text encoder, likewise.")]
+Vae = Annotated[str | None, typer.Option(help="A VAE, likewise.")]
+Taesd = Annotated[
+    str | None, typer.Option("--taesd", "--tae", help="TAESD, as a much faster, coarser VAE.")
+]
+Family = Annotated[
+    str | None,
+    typer.Option(help=f"{' or '.join(FAMILIES)}, for a single file.", show_default="detected"),
+]
+Prediction = Annotated[str | None, typer.Option(help="eps or v.", show_default=OWN)]
 Type = Annotated[
     str | None,
-    typer.Option("--type", help=f"The weights' type: {', '.join(RECIPES)}.", show_default="as is"),
+    typer.Option(
+        "--type", help=f"The weights' type: {', '.join(TYPE_NAMES)}.", show_default="as is"
+    ),
 ]
 Threads = Annotated[
     int | None,

@@ -1,22 +1,27 @@
 """Reading a pipeline as diffusers saves it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.file_kinds import GIVE_A_MODEL
 from mezzotint.formats.folder import Folder
+from mezzotint.formats.inferred_configs import assumed_scheduler
 from mezzotint.formats.model_files import ModelFiles
 from mezzotint.formats.tensors import FileTensor
 from mezzotint.formats.text_files import read_json
 from mezzotint.formats.tokenizer_files import read_tokenizer
-from mezzotint.formats.weight_files import find_weights, read_weights
+from mezzotint.formats.weight_files import PLAIN_FIRST, find_weights, read_weights
 
 # The second of each is the flat layout of the earliest repositories.
 UNET_CONFIGS = ("unet/config.json", "config.json")
 _SCHEDULER_CONFIGS = ("scheduler/scheduler_config.json", "scheduler_config.json")
 
-_STABLE_DIFFUSION = ("StableDiffusionPipeline", "StableDiffusionImg2ImgPipeline")
+_STABLE_DIFFUSION = (
+    "StableDiffusionPipeline",
+    "StableDiffusionImg2ImgPipeline",
+    "StableDiffusionInpaintPipeline",
+)
 _UNCONDITIONAL = ("DDPMPipeline", "DDIMPipeline", "PNDMPipeline")
 # Checked in order, since Flux has a second text encoder too.
 _FOREIGN_SUBFOLDERS = {
@@ -26,14 +31,16 @@ _FOREIGN_SUBFOLDERS = {
 }
 _FAMILIES = {"StableDiffusionXL": "an SDXL", "StableDiffusion3": "an SD 3", "Flux": "a Flux"}
 _WEIGHT_STEMS = {
-    "unet": "diffusion_pytorch_model",
-    "text": "model",
-    "vae": "diffusion_pytorch_model",
+    "unet": ("diffusion_pytorch_model",),
+    "text": ("model", "pytorch_model"),
+    "vae": ("diffusion_pytorch_model",),
 }
 
 
-def read_folder(folder: Folder, name: str, variants: Sequence[str]) -> ModelFiles:
-    """Read a pipeline, taking the first of `variants` that each component has.
+def read_folder(
+    folder: Folder, name: str, variants: Sequence[str], wanted: Collection[str]
+) -> ModelFiles:
+    """Read the `wanted` components of a pipeline, each in the first of `variants` that it has.
 
     Weights are fetched last. So a wrong model is refused before any large download, and a
     download that has all its weights has everything else too.
@@ -50,19 +57,31 @@ def read_folder(folder: Folder, name: str, variants: Sequence[str]) -> ModelFile
     configs["scheduler"] = _config(folder, *_SCHEDULER_CONFIGS)
     conditional = configs["unet"].get("_class_name") == "UNet2DConditionModel"
     if conditional or pipeline in _STABLE_DIFFUSION:
-        prefixes |= {"text": "text_encoder/", "vae": "vae/"}
-        configs["text"] = _config(folder, "text_encoder/config.json")
-        configs["vae"] = _config(folder, "vae/config.json")
         configs["tokenizer"] = read_tokenizer(folder)
+        for component, subfolder in (("text", "text_encoder"), ("vae", "vae")):
+            # The caller says how to supply a network that is wholly absent.
+            if component in wanted and folder.has_subfolder(subfolder):
+                prefixes[component] = f"{subfolder}/"
+                configs[component] = _config(folder, f"{subfolder}/config.json")
 
     chosen = {
         component: find_weights(folder, prefix, _WEIGHT_STEMS[component], variants)
         for component, prefix in prefixes.items()
+        if component in wanted
     }
     tensors: dict[str, FileTensor] = {}
     for component, files in chosen.items():
         tensors |= read_weights(folder, component, files)
     return ModelFiles(name, "diffusers", configs, tensors)
+
+
+def read_component_folder(folder: Folder, name: str, component: str) -> ModelFiles:
+    """Read one network that was saved alone, as a config.json beside its weights."""
+    config = _config(folder, "config.json")
+    configs = {component: config, "tokenizer": {}}
+    configs["scheduler"] = assumed_scheduler(None, zero_snr=False)
+    files = find_weights(folder, "", _WEIGHT_STEMS[component], PLAIN_FIRST)
+    return ModelFiles(name, "diffusers", configs, read_weights(folder, component, files))
 
 
 def _config(folder: Folder, *names: str) -> dict[str, Any]:
@@ -91,6 +110,8 @@ def _check_not_component(folder: Folder, config: dict[str, Any]) -> None:
     model_class = config.get("_class_name") or config.get("model_type") or "unnamed"
     if model_class in ("unnamed", "UNet2DModel") and folder.first(*_SCHEDULER_CONFIGS):
         return
+    if model_class == "ControlNetModel":
+        raise _unsupported(folder, "a ControlNet")
     raise MezzotintError(
         f"{folder.label} holds one network ({model_class!r:.80}), not a whole "
         "diffusion pipeline. Give the diffusers folder that holds model_index.json."

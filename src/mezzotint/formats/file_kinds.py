@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.mapped_file import MappedFile
 
-GIVE_A_MODEL = (
-    "Give a diffusers folder, a Hugging Face name or a GGUF file written by `mezzotint convert`."
-)
+GIVE_A_MODEL = "Give a .safetensors, .ckpt or GGUF file, a diffusers folder or a Hugging Face name."
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ HTML = FileKind(
     "Download it again from the file's direct link, logging in first if the site asks.",
 )
 IMAGE = FileKind("an image", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP")
-ZIP = FileKind("a zip archive or a PyTorch checkpoint", rb"PK\x03\x04")
+ZIP = FileKind("a PyTorch checkpoint or other zip archive", rb"PK\x03\x04")
 PICKLE = FileKind("a pickled PyTorch checkpoint", rb"\x80[\x02-\x05]")
 UNKNOWN = FileKind("a file of an unknown kind", rb"")
 

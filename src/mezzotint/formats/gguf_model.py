@@ -28,16 +28,30 @@ def read_model(file: MappedFile) -> ModelFiles:
     """Open a GGUF that `write_model` wrote, in this release or an earlier one."""
     header = read_header(file)
     metadata = header.metadata
-    _check_ours(file, metadata)
+    _check_version(file, metadata)
+    named = "general.name" in metadata
+    return ModelFiles(
+        name=_text(file, metadata, "general.name") if named else file.path.stem,
+        format="gguf",
+        configs=_configs(file, metadata),
+        tensors=read_tensors(file, header),
+        channels_last=True,
+        recipe=_text(file, metadata, _RECIPE_KEY),
+    )
 
-    def text(key: str) -> str:
-        value = metadata.get(key)
-        if not isinstance(value, str):
-            raise file.damaged(f"its metadata has no text for {key}")
-        return value
 
+def read_configs(file: MappedFile, metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The configs that we stored in a GGUF for another program. Empty if we did not write it."""
+    if _VERSION_KEY not in metadata:
+        return {}
+    _check_version(file, metadata)
+    return _configs(file, metadata)
+
+
+def _configs(file: MappedFile, metadata: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     def config(component: str) -> dict[str, Any]:
-        return parse_object(file, text(_CONFIG_PREFIX + component), f"its {component} config")
+        text = _text(file, metadata, _CONFIG_PREFIX + component)
+        return parse_object(file, text, f"its {component} config")
 
     def has_config(component: str) -> bool:
         return _CONFIG_PREFIX + component in metadata
@@ -46,14 +60,14 @@ def read_model(file: MappedFile) -> ModelFiles:
     if has_config("text") or has_config("vae"):
         tokenizer = config("tokenizer") if has_config("tokenizer") else {}
         configs |= {"text": config("text"), "vae": config("vae"), "tokenizer": tokenizer}
-    return ModelFiles(
-        name=text("general.name") if "general.name" in metadata else file.path.stem,
-        format="gguf",
-        configs=configs,
-        tensors=read_tensors(file, header),
-        channels_last=True,
-        recipe=text(_RECIPE_KEY),
-    )
+    return configs
+
+
+def _text(file: MappedFile, metadata: Mapping[str, Any], key: str) -> str:
+    value = metadata.get(key)
+    if not isinstance(value, str):
+        raise file.damaged(f"its metadata has no text for {key}")
+    return value
 
 
 def write_model(
@@ -64,15 +78,17 @@ def write_model(
     recipe: str,
     layout: Mapping[str, tuple[DType, tuple[int, ...]]],
     load: Callable[[str], Encoded],
+    architecture: str = ARCHITECTURE,
 ) -> None:
     """Write a model atomically, holding one tensor at a time.
 
     `layout` gives each tensor's type and row-major shape. `load` is called once for each of its
-    names, in order, and must return just that.
+    names, in order, and must return just that. Any other `architecture` than ours says that
+    the tensors have another program's names and order.
     """
     import gguf
 
-    with atomic_write(path) as temporary, closing(gguf.GGUFWriter(None, ARCHITECTURE)) as writer:
+    with atomic_write(path) as temporary, closing(gguf.GGUFWriter(None, architecture)) as writer:
         # A name that comes from a folder may hold bytes that are not UTF-8.
         writer.add_name(name.encode(errors="replace").decode())
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -101,15 +117,7 @@ def write_model(
             del tensor  # Or it would live while the next one loads.
 
 
-def _check_ours(file: MappedFile, metadata: Mapping[str, Any]) -> None:
-    architecture = metadata.get("general.architecture")
-    if architecture != ARCHITECTURE:
-        detail = f" (architecture {architecture!r:.40})" if architecture else ""
-        raise MezzotintError(
-            f"{file.path} is a GGUF file from another program{detail}, which mezzotint does not "
-            "read. Give the model's diffusers folder, or make a GGUF from that with "
-            "`mezzotint convert`."
-        )
+def _check_version(file: MappedFile, metadata: Mapping[str, Any]) -> None:
     version = metadata.get(_VERSION_KEY)
     if type(version) is not int or version < 1:
         raise file.damaged(f"its metadata has no valid {_VERSION_KEY}")

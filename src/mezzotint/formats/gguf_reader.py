@@ -1,10 +1,11 @@
 """Reading any program's GGUF. The `gguf` package's reader is slow and trusts the header."""
 
+import math
 import struct
 from dataclasses import dataclass
 from typing import Any
 
-from mezzotint.blocks.dtypes import WEIGHT_TYPES, DType
+from mezzotint.blocks.dtypes import STORED_TYPES, DType
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.limits import MAX_ENTRIES, MAX_HEADER_BYTES
 from mezzotint.formats.mapped_file import MappedFile
@@ -14,7 +15,9 @@ from mezzotint.formats.tensors import Extent, FileTensor, check_shape, map_tenso
 _STRING, _ARRAY = 8, 9
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _DEFAULT_ALIGNMENT = 32
-_OUR_TYPES = {dtype.ggml_id: dtype for dtype in WEIGHT_TYPES.values()}
+# ComfyUI-GGUF flattens tensors into rows of whole blocks, and keeps their true shapes here.
+_TRUE_SHAPE_PREFIX = "comfy.gguf.orig_shape."
+_OUR_TYPES = {dtype.ggml_id: dtype for dtype in STORED_TYPES.values()}
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ def read_header(file: MappedFile) -> GgufHeader:
 
 
 def read_tensors(file: MappedFile, header: GgufHeader) -> dict[str, FileTensor]:
-    """The file's tensors under the file's own names."""
+    """The file's tensors under the file's own names, and in their true shapes."""
     extents = []
     for entry in header.entries:
         dtype = _OUR_TYPES.get(entry.ggml_id) or _other_type(file, entry)
@@ -71,10 +74,19 @@ def read_tensors(file: MappedFile, header: GgufHeader) -> dict[str, FileTensor]:
         if row_length % dtype.block_length:
             raise file.damaged(f"the rows of {entry.name!r} are not whole {dtype.name} blocks")
         offset = header.data_start + entry.offset
-        extents.append(
-            Extent(entry.name, dtype.name, entry.shape, offset, dtype.size_bytes(entry.shape))
-        )
+        shape = _true_shape(file, header, entry)
+        extents.append(Extent(entry.name, dtype.name, shape, offset, dtype.size_bytes(shape)))
     return map_tensors(file, extents)
+
+
+def _true_shape(file: MappedFile, header: GgufHeader, entry: TensorEntry) -> tuple[int, ...]:
+    shape = header.metadata.get(_TRUE_SHAPE_PREFIX + entry.name, entry.shape)
+    if not isinstance(shape, tuple) or not all(type(n) is int and n >= 0 for n in shape):
+        raise file.damaged(f"the true shape of {entry.name!r} is not a list of lengths")
+    check_shape(file, entry.name, shape)
+    if math.prod(shape) != math.prod(entry.shape):
+        raise file.damaged(f"the true shape of {entry.name!r} does not fit its size")
+    return shape
 
 
 def _other_type(file: MappedFile, entry: TensorEntry) -> DType:

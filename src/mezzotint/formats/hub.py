@@ -1,6 +1,6 @@
 """Models named by their Hugging Face repository."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from mezzotint.formats.model_files import ModelFiles
 from mezzotint.formats.weight_files import FP16_FIRST
 
 
-def read_hub_model(repository: str) -> ModelFiles:
+def read_hub_model(repository: str, wanted: Collection[str]) -> ModelFiles:
     """Open "owner/name" from the cache, or else download just the files that get read."""
     import huggingface_hub
 
@@ -23,7 +23,7 @@ def read_hub_model(repository: str) -> ModelFiles:
             snapshot = Path(cached).parents[config.count("/")]
             # An interrupted download resumes below, where any other fault is met again.
             with suppress(MezzotintError):
-                return read_folder(local_folder(snapshot), name, FP16_FIRST)
+                return read_folder(local_folder(snapshot), name, FP16_FIRST, wanted)
 
     def download(file_name: str) -> Path:
         with _hub_errors(repository):
@@ -31,7 +31,7 @@ def read_hub_model(repository: str) -> ModelFiles:
 
     with _hub_errors(repository):
         files = frozenset(huggingface_hub.list_repo_files(repository))
-    return read_folder(Folder(repository, files, download), name, FP16_FIRST)
+    return read_folder(Folder(repository, files, download), name, FP16_FIRST, wanted)
 
 
 @contextmanager

@@ -5,13 +5,16 @@ from typing import Any
 
 from mezzotint.formats.tensors import FileTensor
 
+COMPONENTS = ("unet", "text", "vae")
+
 
 @dataclass(frozen=True)
 class ModelFiles:
     """A model's unvalidated configs and its mapped tensors, under our names.
 
     `configs` has "unet" and "scheduler", and for Stable Diffusion also "text", "vae" and
-    "tokenizer". A tensor's name is its component, a dot, and its name in diffusers.
+    "tokenizer", and perhaps "taesd". A tensor's name is its component, a dot, and its name in
+    diffusers.
     Convolutions are [out, kh, kw, in] if `channels_last`, and otherwise [out, in, kh, kw].
     """
 

@@ -1,20 +1,138 @@
-"""How the tensor names in files map to ours."""
+"""How the tensor names in files map to ours, which are those of diffusers and transformers."""
 
 import re
+from collections.abc import Collection, Iterator
 
-# (components, pattern, replacement). Our names are those of today's diffusers and transformers.
+# What programs put before a network's own names.
+_PREFIX = re.compile(
+    r"(model\.)?diffusion_model\.|unet\.|first_stage_model\.|vae\.|tae\.|te\.|text_encoder\."
+    r"|(cond_stage_model|conditioner\.embedders\.0|(text_encoders\.)?clip_l)\."
+    r"(model\.|transformer\.(?!resblocks))?"
+)
+# (component, how its names start). What matches none is no weight: EMA copies, schedules, heads.
+_COMPONENTS = (
+    (
+        "text",
+        r"(text_model\.)?(embeddings\.\w+\.weight|final_layer_norm\.|encoder\.layers\.\d+\.[lms])"
+        r"|transformer\.resblocks\.|token_embedding\.|positional_embedding$|ln_final\.",
+    ),
+    ("vae", r"(taesd_)?(en|de)coder\.|(post_)?quant_conv\."),
+    (
+        "unet",
+        r"((in|out)put|down|up)_blocks\.|(middle|mid)_block\.|time_embed(ding)?\.|out\.[02]\."
+        r"|conv_(in|out|norm_out)\.",
+    ),
+)
+
+# (components, pattern, replacement), applied in order.
 _RENAMES = (
-    (("text",), r"^text_model\.", ""),
-    (("unet", "vae"), r"(\battentions\.\d+)\.query\.", r"\1.to_q."),
-    (("unet", "vae"), r"(\battentions\.\d+)\.key\.", r"\1.to_k."),
-    (("unet", "vae"), r"(\battentions\.\d+)\.value\.", r"\1.to_v."),
-    (("unet", "vae"), r"(\battentions\.\d+)\.proj_attn\.", r"\1.to_out.0."),
+    # transformers 4, and OpenCLIP
+    ("text", r"^text_model\.", ""),
+    ("text", r"^token_embedding\.", "embeddings.token_embedding."),
+    ("text", r"^positional_embedding$", "embeddings.position_embedding.weight"),
+    ("text", r"^ln_final\.", "final_layer_norm."),
+    ("text", r"^transformer\.resblocks\.", "encoder.layers."),
+    ("text", r"\.ln_([12])\.", r".layer_norm\1."),
+    ("text", r"\.attn\.", ".self_attn."),
+    ("text", r"\.in_proj_", ".in_proj."),
+    ("text", r"\.c_fc\.", ".fc1."),
+    ("text", r"\.c_proj\.", ".fc2."),
+    # The original latent diffusion code
+    ("unet", r"^time_embed\.0\.", "time_embedding.linear_1."),
+    ("unet", r"^time_embed\.2\.", "time_embedding.linear_2."),
+    ("unet", r"^input_blocks\.0\.0\.", "conv_in."),
+    ("unet", r"^middle_block\.0\.", "mid_block.resnets.0."),
+    ("unet", r"^middle_block\.1\.", "mid_block.attentions.0."),
+    ("unet", r"^middle_block\.2\.", "mid_block.resnets.1."),
+    ("unet", r"^out\.0\.", "conv_norm_out."),
+    ("unet", r"^out\.2\.", "conv_out."),
+    ("unet", r"\.in_layers\.0\.", ".norm1."),
+    ("unet", r"\.in_layers\.2\.", ".conv1."),
+    ("unet", r"\.emb_layers\.1\.", ".time_emb_proj."),
+    ("unet", r"\.out_layers\.0\.", ".norm2."),
+    ("unet", r"\.out_layers\.3\.", ".conv2."),
+    ("unet vae", r"\.(skip_connection|nin_shortcut)\.", ".conv_shortcut."),
+    ("vae", r"\.norm_out\.", ".conv_norm_out."),
+    ("vae", r"\.mid\.block_1\.", ".mid_block.resnets.0."),
+    ("vae", r"\.mid\.block_2\.", ".mid_block.resnets.1."),
+    ("vae", r"\.mid\.attn_1\.norm\.", ".mid_block.attentions.0.group_norm."),
+    ("vae", r"\.mid\.attn_1\.proj_out\.", ".mid_block.attentions.0.to_out.0."),
+    ("vae", r"\.mid\.attn_1\.([qkv])\.", r".mid_block.attentions.0.to_\1."),
+    ("vae", r"\.down\.(\d+)\.", r".down_blocks.\1."),
+    ("vae", r"\.block\.", ".resnets."),
+    ("vae", r"\.(down|up)sample\.", r".\1samplers.0."),
+    # Early diffusers
+    ("unet vae", r"(\battentions\.\d+)\.query\.", r"\1.to_q."),
+    ("unet vae", r"(\battentions\.\d+)\.key\.", r"\1.to_k."),
+    ("unet vae", r"(\battentions\.\d+)\.value\.", r"\1.to_v."),
+    ("unet vae", r"(\battentions\.\d+)\.proj_attn\.", r"\1.to_out.0."),
+    # TAESD has a scope of its own, so that a model can hold it beside its VAE.
+    ("vae", r"^(encoder|decoder)\.layers\.", r"tiny.\1.layers."),
+    ("vae", r"^taesd_encoder\.", "tiny.encoder.layers."),
+)
+_RULES = {
+    component: [(re.compile(p), r) for components, p, r in _RENAMES if component in components]
+    for component in ("text", "unet", "vae")
+}
+# The start of a name whose number means nothing without the other blocks' numbers.
+_NUMBERED = re.compile(
+    r"(input_blocks|output_blocks)\.(\d{1,3})\.(\d)\.(op\.|conv\.)?"
+    r"|(decoder\.up|taesd_decoder)\.(\d{1,3})\."
 )
 
 
 def our_name(component: str, file_name: str) -> str:
-    """Our name for a tensor in the weights of "unet", "text" or "vae"."""
-    for components, pattern, replacement in _RENAMES:
-        if component in components:
-            file_name = re.sub(pattern, replacement, file_name)
+    """Our name for a tensor of "unet", "text" or "vae", apart from any numbering of its blocks."""
+    for pattern, replacement in _RULES[component]:
+        file_name = pattern.sub(replacement, file_name)
     return f"{component}.{file_name}"
+
+
+def our_names(file_names: Collection[str]) -> dict[str, str]:
+    """Our name for each weight in a file that may hold any components, in any naming."""
+    inner = {}
+    for name in file_names:
+        bare = name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name
+        if component := next((c for c, start in _COMPONENTS if re.match(start, bare)), None):
+            inner[name] = component, bare
+    starts = dict(_block_starts([bare for _, bare in inner.values()]))
+
+    def renumbered(bare: str) -> str:
+        match = _NUMBERED.match(bare)
+        return starts[match[0]] + bare[match.end() :] if match and match[0] in starts else bare
+
+    return {name: our_name(component, renumbered(b)) for name, (component, b) in inner.items()}
+
+
+def _block_starts(names: list[str]) -> Iterator[tuple[str, str]]:
+    """diffusers' start for each numbered start.
+
+    Levels are found from where the resampling blocks are, and not by arithmetic, because pruned
+    U-Nets come both with gaps in their numbers and without.
+    """
+    matches = {match[0]: match for name in names if (match := _NUMBERED.match(name))}.values()
+    for theirs, ours in (("input_blocks", "down"), ("output_blocks", "up")):
+        blocks = [(int(m[2]), m[3], m[4] or "", m[0]) for m in matches if m[1] == theirs]
+        level, layer = 0, -1
+        for number, part, resamples, start in sorted(blocks):
+            if resamples:
+                yield start, f"{ours}_blocks.{level}.{ours}samplers.0.conv."
+                level, layer = level + 1, -1
+            elif (theirs, number) != ("input_blocks", 0):
+                layer += part == "0"
+                kind = "resnets" if part == "0" else "attentions"
+                yield start, f"{ours}_blocks.{level}.{kind}.{layer}."
+
+    # The original decoder counts its levels from the picture's end.
+    levels = {m[0]: int(m[6]) for m in matches if m[5] == "decoder.up"}
+    for start, level in levels.items():
+        yield start, f"decoder.up_blocks.{max(levels.values()) - level}."
+    # TAESD's own code starts its decoder with a layer that has no weights.
+    for match in matches:
+        if match[5] == "taesd_decoder":
+            yield match[0], f"decoder.layers.{int(match[6]) - 1}."
+
+
+def sdcpp_name(name: str) -> str:
+    """The name under which stable-diffusion.cpp reads our tensor, as from a diffusers folder."""
+    return re.sub(r"^vae\.tiny\.", "vae.", re.sub(r"^text\.", "te.text_model.", name))

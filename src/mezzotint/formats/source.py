@@ -3,15 +3,16 @@
 import os
 import re
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from mezzotint.errors import MezzotintError
-from mezzotint.formats.diffusers_folder import read_folder
+from mezzotint.formats.diffusers_folder import read_component_folder, read_folder
 from mezzotint.formats.file_kinds import GIVE_A_MODEL
 from mezzotint.formats.folder import local_folder
 from mezzotint.formats.hub import read_hub_model
 from mezzotint.formats.mapped_file import unreadable
-from mezzotint.formats.model_files import ModelFiles
+from mezzotint.formats.model_files import COMPONENTS, ModelFiles
 from mezzotint.formats.single_file import read_single_file
 from mezzotint.formats.weight_files import PLAIN_FIRST
 
@@ -19,16 +20,39 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = (".gguf", ".safetensors", ".ckpt", ".bin", ".pt", ".pth", ".json", ".zip", ".png")
 
 
-def open_model(source: str | os.PathLike[str]) -> ModelFiles:
-    """Open a diffusers folder, our GGUF or a Hugging Face name, reading only configs and headers.
+def open_model(
+    source: str | os.PathLike[str], wanted: Collection[str] = COMPONENTS, family: str | None = None
+) -> ModelFiles:
+    """Open a file, a diffusers folder or a Hugging Face name, reading only configs and headers.
 
+    Components that are not `wanted` may be left out. `family` is for files that hold no config.
     Only a `str` can be a Hugging Face name, because a `Path` forgets its leading "./".
     """
     if source == "":
         raise MezzotintError(f"The model's name is empty. {GIVE_A_MODEL}")
     if isinstance(source, str) and _is_hub_name(source):
-        return read_hub_model(source)
+        return read_hub_model(source, wanted)
+    path, is_folder = _locate(source)
+    if is_folder:
+        return read_folder(local_folder(path), _folder_name(path), PLAIN_FIRST, wanted)
+    return read_single_file(path, wanted, family)
 
+
+def open_component(
+    source: str | os.PathLike[str], component: str, family: str | None
+) -> ModelFiles:
+    """Open one network: from a file, from its own diffusers folder, or from a pipeline's."""
+    path, is_folder = _locate(source)
+    if not is_folder:
+        return read_single_file(path, [component], family)
+    folder = local_folder(path)
+    if "config.json" in folder.files:
+        return read_component_folder(folder, _folder_name(path), component)
+    return read_folder(folder, _folder_name(path), PLAIN_FIRST, [component])
+
+
+def _locate(source: str | os.PathLike[str]) -> tuple[Path, bool]:
+    """The path, which exists, and whether it is a folder."""
     # Unlike Path's method, this leaves an unknown "~user" alone.
     path = Path(os.path.expanduser(source))  # noqa: PTH111
     try:
@@ -39,9 +63,7 @@ def open_model(source: str | os.PathLike[str]) -> ModelFiles:
         raise _not_found(os.fspath(source)) from error
     except OSError as error:
         raise unreadable(path, error) from error
-    if stat.S_ISDIR(mode):
-        return read_folder(local_folder(path), _folder_name(path), PLAIN_FIRST)
-    return read_single_file(path)
+    return path, stat.S_ISDIR(mode)
 
 
 def _is_hub_name(source: str) -> bool:

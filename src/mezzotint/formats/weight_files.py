@@ -6,7 +6,7 @@ from mezzotint.errors import MezzotintError
 from mezzotint.formats.folder import Folder
 from mezzotint.formats.mapped_file import map_file
 from mezzotint.formats.names import our_name
-from mezzotint.formats.safetensors_reader import read_safetensors
+from mezzotint.formats.tensor_files import read_tensor_file
 from mezzotint.formats.tensors import FileTensor
 from mezzotint.formats.text_files import read_json
 
@@ -16,33 +16,32 @@ PLAIN_FIRST = ("", ".fp16", ".bf16")
 FP16_FIRST = (".fp16", "", ".bf16")
 
 _SPELLINGS = (
-    "{stem}{variant}.safetensors",
-    "{stem}.safetensors.index{variant}.json",
-    "{stem}.safetensors{variant}.index.json",
-    "{stem}{variant}.safetensors.index.json",
+    "{stem}{variant}.{suffix}",
+    "{stem}.{suffix}.index{variant}.json",
+    "{stem}.{suffix}{variant}.index.json",
+    "{stem}{variant}.{suffix}.index.json",
 )
 
 # For each file to read, the tensors to take from it, or None for all of them.
 WeightFiles = dict[str, list[str] | None]
 
 
-def find_weights(folder: Folder, prefix: str, stem: str, variants: Sequence[str]) -> WeightFiles:
+def find_weights(
+    folder: Folder, prefix: str, stems: Sequence[str], variants: Sequence[str]
+) -> WeightFiles:
     """Choose among the files under `prefix`, such as "unet/", fetching no more than an index."""
     chosen = folder.first(
         *(
-            prefix + spelling.format(stem=stem, variant=variant)
+            prefix + spelling.format(stem=stem, variant=variant, suffix=suffix)
+            for suffix in ("safetensors", "bin")
+            for stem in stems
             for variant in variants
             for spelling in _SPELLINGS
         )
     )
     if chosen is not None:
         return _shards(folder, prefix, chosen) if chosen.endswith(".json") else {chosen: None}
-    if any(name.startswith(prefix) and name.endswith(".bin") for name in folder.files):
-        raise MezzotintError(
-            f"{folder.label} has only pickled .bin weights in place of {prefix}{stem}.safetensors. "
-            "Download the safetensors files, or load it with diffusers and call save_pretrained."
-        )
-    raise folder.missing(f"{prefix}{stem}.safetensors")
+    raise folder.missing(f"{prefix}{stems[0]}.safetensors")
 
 
 def read_weights(folder: Folder, component: str, files: WeightFiles) -> dict[str, FileTensor]:
@@ -50,7 +49,7 @@ def read_weights(folder: Folder, component: str, files: WeightFiles) -> dict[str
     tensors = {}
     for file_name, wanted in files.items():
         file = map_file(folder.fetch(file_name))
-        stored = read_safetensors(file)
+        stored = read_tensor_file(file, "a file of weights")
         for stored_name in stored if wanted is None else wanted:
             if stored_name not in stored:
                 raise file.damaged(f"it lacks {stored_name!r}, which the index says that it holds")

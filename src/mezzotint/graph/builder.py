@@ -95,6 +95,10 @@ class Builder:
         """x times its sigmoid."""
         return self.activation("silu", x)
 
+    def relu(self, x: Tensor) -> Tensor:
+        """x where it is positive, and otherwise 0."""
+        return self._layer("relu", ops.Relu(), [x], x.shape)
+
     def add(self, x: Tensor, y: Tensor) -> Tensor:
         """x + y, where y has the shape of x or is one row."""
         return self._combine("add", ops.Add(), x, y)

@@ -54,6 +54,11 @@ class Activation:
 
 
 @dataclass(frozen=True)
+class Relu:
+    """The larger of each value and 0. Only TAESD has it, and no kernel fuses it."""
+
+
+@dataclass(frozen=True)
 class Add:
     """The second operand has the shape of the first, or is one row that is added to all."""
 
@@ -107,6 +112,6 @@ class Sinusoid:
 
 
 Op = (
-    Conv | Linear | GroupStatistics | ScaleShift | LayerNorm | Activation | Add | Multiply
-    | Attention | Upsample | Concat | Slice | Copy | Embed | Sinusoid
+    Conv | Linear | GroupStatistics | ScaleShift | LayerNorm | Activation | Relu | Add
+    | Multiply | Attention | Upsample | Concat | Slice | Copy | Embed | Sinusoid
 )  # fmt: skip

@@ -30,15 +30,18 @@ def read_text_config(raw: Mapping[str, Any]) -> TextConfig:
     return read_config(TextConfig, "text encoder", raw, {"model_type": "clip_text_model"})
 
 
-def text_encoder(config: TextConfig) -> Graph:
-    """From columns of "tokens" and their "positions" to a row of features for each."""
+def text_encoder(config: TextConfig, *, inversions: bool = False) -> Graph:
+    """From columns of "tokens" and their "positions" to a row of features for each.
+
+    With `inversions`, each token's embedding is multiplied by "kept", and "learned" is added.
+    """
     g = Builder("text")
     length, width = config.max_position_embeddings, config.hidden_size
     tokens, positions = g.input("tokens", length, 1), g.input("positions", length, 1)
-    x = g.add(
-        g.embed("embeddings.token_embedding", tokens, config.vocab_size, width),
-        g.embed("embeddings.position_embedding", positions, length, width),
-    )
+    x = g.embed("embeddings.token_embedding", tokens, config.vocab_size, width)
+    if inversions:
+        x = g.add(g.multiply(x, g.input("kept", length, width)), g.input("learned", length, width))
+    x = g.add(x, g.embed("embeddings.position_embedding", positions, length, width))
     for index in range(config.num_hidden_layers):
         x = _layer(g[f"encoder.layers.{index}"], x, config)
     return g.finish(g.layer_norm("final_layer_norm", x, config.layer_norm_eps))

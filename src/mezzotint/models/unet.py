@@ -79,9 +79,10 @@ def _attentions(g: Builder, config: UNetConfig, context_rows: int) -> tuple[_Att
         context = g.input("context", context_rows, config.cross_attention_dim)
 
         def transformer(g: Builder, x: Tensor, level: int) -> Tensor:
-            return _transformer(g, x, context, config, level)
+            only_cross = at_level(config.only_cross_attention, level)
+            return _transformer(g, x, context, config, level, bool(only_cross))
 
-        return transformer, transformer
+        return transformer, lambda g, x, level: _transformer(g, x, context, config, level, False)
 
     def self_attention(groups: int) -> _Attend:
         norm, head_width = Norm(groups, config.norm_eps), config.attention_head_dim
@@ -94,9 +95,12 @@ def _attentions(g: Builder, config: UNetConfig, context_rows: int) -> tuple[_Att
 
 
 def _transformer(
-    g: Builder, x: Tensor, context: Tensor, config: ConditionalConfig, level: int
+    g: Builder, x: Tensor, context: Tensor, config: ConditionalConfig, level: int, only_cross: bool
 ) -> Tensor:
-    """Pixels as tokens: they attend to each other, then to the prompt, then pass a GEGLU."""
+    """Pixels as tokens: they attend to each other, then to the prompt, then pass a GEGLU.
+
+    With `only_cross` they attend to the prompt both times.
+    """
 
     def project(name: str, h: Tensor) -> Tensor:
         if config.use_linear_projection:
@@ -108,7 +112,9 @@ def _transformer(
     for index in range(at_level(config.transformer_layers_per_block, level)):
         b = g[f"transformer_blocks.{index}"]
         normal = b.layer_norm("norm1", h, 1e-5)
-        h = b.add(h, attend(b["attn1"], normal, normal, heads, bias=False))
+        h = b.add(
+            h, attend(b["attn1"], normal, context if only_cross else normal, heads, bias=False)
+        )
         h = b.add(h, attend(b["attn2"], b.layer_norm("norm2", h, 1e-5), context, heads, bias=False))
         wide = b.linear("ff.net.0.proj", b.layer_norm("norm3", h, 1e-5), 8 * h.channels)
         value, gate = b.split(wide, 2)

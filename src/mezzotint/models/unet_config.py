@@ -23,7 +23,6 @@ _FIXED = {
     "encoder_hid_dim": None,
     "mid_block_scale_factor": 1,
     "num_class_embeds": None,
-    "only_cross_attention": False,
     "resnet_time_scale_shift": "default",
     "reverse_transformer_layers_per_block": None,
     "time_cond_proj_dim": None,
@@ -70,6 +69,7 @@ class ConditionalConfig(_Shared):
     num_attention_heads: Width | Widths | None = None
     transformer_layers_per_block: Depth | tuple[Depth, ...] = 1
     use_linear_projection: bool = False
+    only_cross_attention: bool | tuple[bool, ...] = False
 
 
 @dataclass(frozen=True)

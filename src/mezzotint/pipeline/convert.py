@@ -2,38 +2,69 @@
 
 import os
 
-from mezzotint.blocks.dtypes import Encoded
+from mezzotint.blocks.dtypes import DType, Encoded
 from mezzotint.blocks.processor import choose_processor
+from mezzotint.errors import MezzotintError
+from mezzotint.formats.assembly import Parts, Source
 from mezzotint.formats.atomic import check_writable
-from mezzotint.formats.gguf_model import write_model
-from mezzotint.pipeline.opened import open_checked, recipe_for
+from mezzotint.formats.gguf_model import ARCHITECTURE, write_model
+from mezzotint.formats.names import sdcpp_name
+from mezzotint.pipeline.opened import OpenedModel, open_checked
 from mezzotint.pipeline.run import Progress
 from mezzotint.pipeline.tokenizer import portable_spec
+from mezzotint.weights.file_recipes import find_file_recipe
+
+COMPATIBILITIES = ("sdcpp",)
+_PREDICTION_TYPES = {"eps": "epsilon", "v": "v_prediction"}
 
 
 def convert(
-    source: str | os.PathLike[str],
+    source: Source | None,
     output: str | os.PathLike[str],
     dtype: str | None,
     threads: int | None,
     progress: Progress,
+    *,
+    parts: Parts | None = None,
+    compat: str | None = None,
+    prediction: str | None = None,
 ) -> int:
-    """Write every weight of the model in the recipe `dtype`, and return the weights' bytes."""
+    """Write every weight of the model in the recipe `dtype`, and return the weights' bytes.
+
+    `compat` names another program whose names, order and choice of tensors the file follows.
+    """
+    for what, value, options in (
+        ("compat", compat, COMPATIBILITIES),
+        ("prediction", prediction, tuple(_PREDICTION_TYPES)),
+    ):
+        if value not in (None, *options):
+            raise MezzotintError(f"There is no {what} {value!r}. Choose from {', '.join(options)}.")
     check_writable(output)
     engine = choose_processor(threads).start()
-    model = open_checked(source, recipe_for(dtype))
-    configs = dict(model.files.configs)
+    sdcpp = compat == "sdcpp"
+    recipe = None if dtype is None else find_file_recipe(dtype, sdcpp=sdcpp)
+    model = open_checked(source, recipe, parts)
+    configs = dict(sorted(model.files.configs.items()))
     if model.build_tokenizer():
         configs["tokenizer"] = portable_spec(model.tokenizer_spec)
+    if prediction:
+        configs["scheduler"] = configs["scheduler"] | {
+            "prediction_type": _PREDICTION_TYPES[prediction]
+        }
 
     store = model.weights
+    names = {sdcpp_name(name) if sdcpp else name: name for name in store.shapes}
     layout = {name: (store.types[name], shape) for name, shape in store.shapes.items()}
+    if sdcpp:
+        layout = _sdcpp_layout(model)
     total_bytes = sum(kind.size_bytes(shape) for kind, shape in layout.values())
     done_bytes = 0
 
     def load(name: str) -> Encoded:
         nonlocal done_bytes
-        tensor = store.convert(engine, name)
+        tensor = store.convert(engine, names[name])
+        if sdcpp and len(tensor.shape) == 4:
+            tensor = _channels_first(tensor)
         done_bytes += tensor.data.size
         progress("convert", done_bytes / total_bytes)
         return tensor
@@ -45,5 +76,30 @@ def convert(
         recipe=model.recipe,
         layout=layout,
         load=load,
+        architecture=model.architecture.family if sdcpp else ARCHITECTURE,
     )
     return total_bytes
+
+
+def _sdcpp_layout(model: OpenedModel) -> dict[str, tuple[DType, tuple[int, ...]]]:
+    if not model.architecture.text:
+        raise MezzotintError(
+            f"stable-diffusion.cpp does not run models like {model.files.name}. Leave out --compat."
+        )
+    store, layout = model.weights, {}
+    for name, shape in store.shapes.items():
+        if len(shape) == 4:
+            if store.types[name].quantized:
+                raise MezzotintError(
+                    f"{model.files.name} has quantized convolutions, which stable-diffusion.cpp "
+                    "does not run. Give a --type, which writes them as f16."
+                )
+            shape = (shape[0], shape[3], *shape[1:3])
+        layout[sdcpp_name(name)] = store.types[name], shape
+    return layout
+
+
+def _channels_first(tensor: Encoded) -> Encoded:
+    values = tensor.data.view(f"u{tensor.dtype.block_bytes}").reshape(tensor.shape)
+    moved = values.transpose(0, 3, 1, 2)
+    return Encoded(tensor.dtype, moved.shape, moved.flatten().view("u1"))

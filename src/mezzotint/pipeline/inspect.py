@@ -40,7 +40,7 @@ def _sizes(tensors: Sequence[FileTensor]) -> dict[str, Any]:
     by_type: Counter[str] = Counter()
     for tensor in tensors:
         by_type[tensor.type_name] += math.prod(tensor.shape)
-    size_bytes = sum(tensor.data.size for tensor in tensors)
+    size_bytes = sum(tensor.stored.size for tensor in tensors)
     return {
         "parameters": by_type.total(),
         "size_bytes": size_bytes,

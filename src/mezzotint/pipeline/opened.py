@@ -1,6 +1,6 @@
 """A model's files, with their configs read and their weights checked against them."""
 
-import os
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,16 @@ from typing import Any
 from mezzotint.backends.modelled import ModelledBackend
 from mezzotint.backends.program import Backend
 from mezzotint.errors import MezzotintError
+from mezzotint.formats.assembly import Parts, Source, assemble
 from mezzotint.formats.model_files import ModelFiles
-from mezzotint.formats.source import open_model
 from mezzotint.pipeline.architecture import Architecture, read_architecture
 from mezzotint.pipeline.tokenizer import Tokenizer
+from mezzotint.weights.file_recipes import narrow_type
 from mezzotint.weights.recipes import Recipe, find_recipe
 from mezzotint.weights.sdcpp_recipe import find_sdcpp_recipe
 from mezzotint.weights.store import WeightStore
+
+_log = logging.getLogger("mezzotint")
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,18 @@ def recipe_for(dtype: str | None, backend: Backend | None = None) -> Recipe | No
     """What `--type` means on this backend."""
     if dtype is None:
         return None
+    if narrow := narrow_type(dtype):
+        _log.warning("%s is only a type for files, so the weights run as q8_0.", narrow.name)
+        dtype = "q8_0"
     follows_sdcpp = isinstance(backend, ModelledBackend) and backend.follows_sdcpp
     return find_sdcpp_recipe(dtype) if follows_sdcpp else find_recipe(dtype)
 
 
-def open_checked(source: str | os.PathLike[str], recipe: Recipe | None) -> OpenedModel:
+def open_checked(
+    source: Source | None, recipe: Recipe | None, parts: Parts | None = None
+) -> OpenedModel:
     """Open a model with a recipe, or with its weights as they are."""
-    files = open_model(source)
+    files = assemble(source, parts or Parts())
     architecture = read_architecture(files.configs)
     weights = WeightStore(files, recipe)
     weights.check(architecture.parameters())

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from mezzotint import _core
-from mezzotint.blocks.dtypes import F32, WEIGHT_TYPES, DType, Encoded
+from mezzotint.blocks.dtypes import F32, DType, Encoded
 from mezzotint.blocks.recode import recode
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.model_files import ModelFiles
 from mezzotint.graph.graph import Parameter
 from mezzotint.weights.recipes import Recipe
+from mezzotint.weights.widening import READABLE_TYPES, recodable, running_type
 
 
 class WeightStore:
@@ -19,13 +20,13 @@ class WeightStore:
     """
 
     def __init__(self, files: ModelFiles, recipe: Recipe | None) -> None:
-        """With no recipe, matrices and convolutions keep the types that they have."""
+        """With no recipe, matrices and convolutions keep their types, if products run on them."""
         self._files = files
         self._converted: dict[str, Encoded] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.types: dict[str, DType] = {}
         for name, tensor in files.tensors.items():
-            if tensor.type_name not in WEIGHT_TYPES or not tensor.shape or not tensor.data.size:
+            if tensor.type_name not in READABLE_TYPES or not tensor.shape or not tensor.stored.size:
                 continue  # such as position_ids; `check` refuses one that a graph needs
             shape = tensor.shape
             if len(shape) == 4 and not files.channels_last:
@@ -34,7 +35,8 @@ class WeightStore:
             if len(shape) == 1:
                 self.types[name] = F32
             else:
-                own_type = WEIGHT_TYPES[tensor.type_name]
+                reordered = self._needs_reordering(name)
+                own_type = running_type(tensor.type_name, shape[-1], reordered=reordered)
                 self.types[name] = recipe.choose(name, shape) if recipe else own_type
 
     def check(self, parameters: Iterable[Parameter]) -> None:
@@ -43,10 +45,10 @@ class WeightStore:
             name = parameter.name
             if (tensor := self._files.tensors.get(name)) is None:
                 problem = f"has no tensor {name}, which its config calls for"
-            elif tensor.type_name not in WEIGHT_TYPES:
+            elif tensor.type_name not in READABLE_TYPES:
                 raise MezzotintError(
                     f"{self._files.name} stores {name} as {tensor.type_name}. "
-                    f"Use a copy of the model in one of {', '.join(WEIGHT_TYPES)}."
+                    f"Use a copy of the model in one of {', '.join(READABLE_TYPES)}."
                 )
             elif self.shapes.get(name) != parameter.shape:
                 found = self.shapes.get(name, tensor.shape)
@@ -77,7 +79,7 @@ class WeightStore:
     def convert(self, engine: _core.Engine, name: str) -> Encoded:
         """A copy of a tensor with its values checked, which the store does not keep."""
         tensor = self._files.tensors[name]
-        stored = Encoded(WEIGHT_TYPES[tensor.type_name], tensor.shape, tensor.data)
+        stored = recodable(engine, tensor)
         try:
             converted = recode(
                 engine, stored, self.types[name], channels_to_last=self._needs_reordering(name)
@@ -106,5 +108,6 @@ class WeightStore:
 
     def _lies_ready(self, name: str) -> bool:
         # Vectors are small, and a copy is aligned for reading as floats where a file may not be.
-        same_type = self.types[name].name == self._files.tensors[name].type_name
+        tensor = self._files.tensors[name]
+        same_type = self.types[name].name == tensor.type_name and tensor.strides is None
         return same_type and len(self.shapes[name]) > 1 and not self._needs_reordering(name)

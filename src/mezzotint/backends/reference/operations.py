@@ -42,6 +42,8 @@ def compute(
             return np.asarray(x * _erfc(-x / math.sqrt(2)) / 2)
         case ops.Activation():
             return np.asarray(x / (1 + np.exp(-x * (1.702 if op.kind == "quick_gelu" else 1))))
+        case ops.Relu():
+            return np.maximum(x, 0)
         case ops.Add():
             return x + inputs[1]
         case ops.Multiply():

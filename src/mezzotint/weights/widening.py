@@ -1,0 +1,47 @@
+"""Stored tensors that no product runs on, and the types that they are given instead."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+from mezzotint import _core
+from mezzotint.blocks.dtypes import F16, F32, Q8_0, STORED_TYPES, WEIGHT_TYPES, DType, Encoded
+from mezzotint.blocks.recode import recode
+from mezzotint.formats.tensors import FileTensor
+
+# Floats that the core does not read: their NumPy type, and the type that they run in.
+_OTHER_FLOATS: dict[str, tuple[type, DType]] = {
+    "f64": (np.float64, F32),
+    "f8_e4m3": (ml_dtypes.float8_e4m3fn, F16),
+    "f8_e5m2": (ml_dtypes.float8_e5m2, F16),
+}
+READABLE_TYPES = (*STORED_TYPES, *_OTHER_FLOATS)
+
+
+def running_type(type_name: str, channels: int, *, reordered: bool) -> DType:
+    """The type that keeps a stored tensor's values best, for the least memory.
+
+    Blocks that do not lie along the input `channels` must be made anew, and in Q8_0 that second
+    rounding adds next to nothing to the first.
+    """
+    if type_name in _OTHER_FLOATS:
+        return _OTHER_FLOATS[type_name][1]
+    dtype = STORED_TYPES[type_name]
+    in_place = type_name in WEIGHT_TYPES and not reordered and channels % dtype.block_length == 0
+    if in_place or not dtype.quantized:
+        return dtype
+    return F16 if channels % Q8_0.block_length else Q8_0
+
+
+def recodable(engine: _core.Engine, tensor: FileTensor) -> Encoded:
+    """The tensor in a type that the core reads, with whole blocks in each row. Mostly a view."""
+    if tensor.type_name in _OTHER_FLOATS:
+        with np.errstate(all="ignore"):  # `recode` reports what is not finite
+            values = tensor.data.view(_OTHER_FLOATS[tensor.type_name][0]).astype(np.float32)
+        return Encoded(F32, tensor.shape, values.view(np.uint8))
+    dtype = STORED_TYPES[tensor.type_name]
+    if tensor.shape[-1] % dtype.block_length == 0:
+        return Encoded(dtype, tensor.shape, tensor.data)
+    blocks = (math.prod(tensor.shape) // dtype.block_length, dtype.block_length)
+    return Encoded(F32, tensor.shape, recode(engine, Encoded(dtype, blocks, tensor.data), F32).data)
