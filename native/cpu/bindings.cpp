@@ -143,13 +143,13 @@ void bind_engine(nb::module_& m) {
       .def(
           "group_statistics",
           [](Engine& self, AnyInput x, Input weight, Input bias, Output out, int64_t groups,
-             float epsilon, Buffer<uint8_t> scratch) {
+             float epsilon, Buffer<uint8_t> scratch, int64_t first_row, int64_t all_rows) {
             self.run(&Kernels::group_statistics,
                      {rows_of(x), rows_of(weight), rows_of(bias), rows_of(out), groups, epsilon,
-                      bytes_of(scratch)});
+                      bytes_of(scratch), first_row, all_rows});
           },
           "x"_a.noconvert(), "weight"_a.noconvert(), "bias"_a.noconvert(), "out"_a.noconvert(),
-          "groups"_a, "epsilon"_a, "scratch"_a.noconvert())
+          "groups"_a, "epsilon"_a, "scratch"_a.noconvert(), "first_row"_a, "all_rows"_a)
       .def(
           "layer_norm",
           [](Engine& self, Input x, Input weight, Input bias, Output out, float epsilon) {

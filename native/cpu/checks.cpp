@@ -178,7 +178,11 @@ void check(const GroupStatistics& op) {
   check_norm(op);
   require(op.groups > 0 && op.x.channels % op.groups == 0, "the groups do not divide the channels");
   require_shape(op.out, 2, op.x.channels, "the output does not match the input");
-  require_scratch(op.scratch, statistics_scratch_bytes(op.x.rows, op.x.channels));
+  require(op.first_row >= 0 && op.first_row <= op.all_rows - op.x.rows, "the band is out of range");
+  const bool last = op.first_row + op.x.rows == op.all_rows;
+  require(op.first_row % kStatisticsRows == 0 && (last || op.x.rows % kStatisticsRows == 0),
+          "the band is not whole runs");
+  require_scratch(op.scratch, statistics_scratch_bytes(op.all_rows, op.x.channels));
 }
 
 void check(const LayerNorm& op) {

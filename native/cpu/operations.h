@@ -72,6 +72,8 @@ struct GroupStatistics {
   int64_t groups = 1;
   float epsilon = 0;
   Bytes<uint8_t> scratch;
+  // x may be a band of a tensor of `all_rows`. Bands share the scratch, and the last writes `out`.
+  int64_t first_row = 0, all_rows = x.rows;
 };
 
 struct LayerNorm {

@@ -66,6 +66,8 @@ class Engine:
         groups: int,
         epsilon: float,
         scratch: _Bytes,
+        first_row: int,
+        all_rows: int,
     ) -> None: ...
     def layer_norm(
         self, x: _Rows, weight: _Rows, bias: _Rows, out: _Rows, epsilon: float

@@ -23,7 +23,7 @@ inline void sum_run(const Rows& x, int64_t first, int64_t end, float* sums, floa
 }
 
 inline void group_statistics(Pool& pool, const GroupStatistics& op) {
-  const int64_t rows = op.x.rows, channels = op.x.channels, width = channels / op.groups;
+  const int64_t rows = op.all_rows, channels = op.x.channels, width = channels / op.groups;
   const int64_t runs = divide_up(rows, kStatisticsRows);
   const auto run_rows = [&](int64_t run) {
     return smaller(kStatisticsRows, rows - run * kStatisticsRows);
@@ -31,8 +31,9 @@ inline void group_statistics(Pool& pool, const GroupStatistics& op) {
   // For each run: every channel's mean, then its sum of squares about that mean.
   float* moments = reinterpret_cast<float*>(op.scratch.data);
 
-  pool.run(runs, 0, [&](int64_t run, char*) {
-    const int64_t first = run * kStatisticsRows, count = run_rows(run);
+  pool.run(divide_up(op.x.rows, kStatisticsRows), 0, [&](int64_t index, char*) {
+    const int64_t run = op.first_row / kStatisticsRows + index;
+    const int64_t first = index * kStatisticsRows, count = run_rows(run);
     float *means = moments + 2 * run * channels, *squares = means + channels;
     sum_run(op.x, first, first + count, means, squares);
     for_vectors(channels, [&](int64_t i, int lanes) INLINED {
@@ -41,6 +42,7 @@ inline void group_statistics(Pool& pool, const GroupStatistics& op) {
       store(squares + i, load(squares + i, lanes) - sum * offset, lanes);
     });
   });
+  if (op.first_row + op.x.rows < rows) return;
 
   pool.run(op.groups, 0, [&](int64_t group, char*) {
     const int64_t begin = group * width, end = begin + width;

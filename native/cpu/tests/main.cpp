@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <functional>
+#include <new>
 #include <random>
 #include <stdexcept>
 
@@ -35,22 +36,31 @@ Rows rows_of(Values& values, int64_t channels) {
   return {values.data(), int64_t(values.size()) / channels, channels, channels};
 }
 
-bool close(const Values& a, const Values& b) {
+// Scratch must start on a cache line.
+class Scratch {
+ public:
+  explicit Scratch(int64_t size)
+      : bytes{static_cast<uint8_t*>(operator new(size, std::align_val_t(64))), size} {}
+  ~Scratch() { operator delete(bytes.data, std::align_val_t(64)); }
+  const Bytes<uint8_t> bytes;
+};
+
+bool close(const Values& a, const Values& b, double tolerance = 1e-5) {
   double largest = 0;
   for (float value : b) largest = std::fmax(largest, std::fabs(value));
   for (size_t i = 0; i < a.size(); ++i) {
-    if (!(std::fabs(a[i] - b[i]) <= 1e-5 * largest)) return false;
+    if (!(std::fabs(a[i] - b[i]) <= tolerance * largest)) return false;
   }
   return largest > 0;
 }
 
-void compare(const std::string& what, const Run& run) {
+void compare(const std::string& what, const Run& run, double tolerance = 1e-5) {
   static Pool one(1), three(3);
   const std::vector<InstructionSet> sets = usable_instruction_sets();
   const Values expected = run(*sets[0].kernels, one);
   for (const InstructionSet& set : sets) {
     const Values values = run(*set.kernels, one);
-    if (&set != &sets[0]) expect(close(values, expected), what + " on " + set.name);
+    if (&set != &sets[0]) expect(close(values, expected, tolerance), what + " on " + set.name);
     expect(run(*set.kernels, three) == values, what + " with three threads on " + set.name);
   }
 }
@@ -71,41 +81,58 @@ std::vector<uint8_t> encoded(const Kernels& kernels, Pool& pool, const Values& v
 }
 
 void test_convolution(Type type, int64_t in, int64_t out, int64_t side, int64_t kernel,
-                      int64_t stride, int64_t groups, bool transposed) {
-  const int64_t pad = kernel / 2;
+                      int64_t stride, int64_t groups, bool transposed,
+                      Method method = Method::direct, bool upsampled = false) {
+  const int64_t pad = kernel / 2, stored = upsampled ? (side + 1) / 2 : side;
   const int64_t out_side =
       transposed ? (side - 1) * stride + kernel - 2 * pad : (side + 2 * pad - kernel) / stride + 1;
-  Values x = normal(side * side * in), weights = normal(out * kernel * kernel * in / groups);
+  Values x = normal(stored * stored * in), weights = normal(out * kernel * kernel * in / groups);
   Values bias = normal(out), residual = normal(out_side * out_side * out);
   const std::string what = "convolution of type " + std::to_string(int(type)) + " from " +
                            std::to_string(in) + " to " + std::to_string(out);
-  compare(what, [&](const Kernels& kernels, Pool& pool) {
-    const std::vector<uint8_t> bytes = encoded(kernels, pool, weights, in / groups, type);
-    const int64_t band_rows = pool.threads() == 1 ? out_side : 2;
-    std::vector<uint8_t> scratch(convolution_scratch_bytes(
-        window_of(band_rows, out_side, kernel, stride, transposed), in, type));
-    Values result(residual.size());
-    const Convolution op{
-        .source = {.values = rows_of(x, in), .stored_width = side, .height = side, .width = side},
-        .weights = {bytes.data(), int64_t(bytes.size())},
-        .type = type,
-        .bias = rows_of(bias, out),
-        .residual = rows_of(residual, out),
-        .activation = Activation::gelu,
-        .out = rows_of(result, out),
-        .out_width = out_side,
-        .kernel = kernel,
-        .stride = stride,
-        .pad_top = pad,
-        .pad_left = pad,
-        .groups = groups,
-        .transposed = transposed,
-        .band_rows = band_rows,
-        .scratch = {scratch.data(), int64_t(scratch.size())}};
-    check(op);
-    kernels.convolution(pool, op);
-    return result;
-  });
+  compare(
+      what,
+      [&](const Kernels& kernels, Pool& pool) {
+        const std::vector<uint8_t> bytes = encoded(kernels, pool, weights, in / groups, type);
+        const int64_t band_rows = pool.threads() == 1 ? out_side : 2;
+        const int64_t patch_tiles = pool.threads() == 1 ? 24 : 6,
+                      chunk = pool.threads() == 1 ? 128 : 64;
+        const Scratch scratch(
+            method == Method::direct
+                ? convolution_scratch_bytes(
+                      window_of(band_rows, out_side, kernel, stride, transposed), in, type)
+                : winograd_scratch_bytes(method, in, chunk));
+        Values result(residual.size());
+        const Convolution op{.source = {.values = rows_of(x, in),
+                                        .stored_width = stored,
+                                        .upsampled = upsampled,
+                                        .height = side,
+                                        .width = side},
+                             .weights = {bytes.data(), int64_t(bytes.size())},
+                             .type = type,
+                             .bias = rows_of(bias, out),
+                             .residual = rows_of(residual, out),
+                             .activation = Activation::gelu,
+                             .out = rows_of(result, out),
+                             .out_width = out_side,
+                             .kernel = kernel,
+                             .stride = stride,
+                             .pad_top = pad,
+                             .pad_left = pad,
+                             .groups = groups,
+                             .transposed = transposed,
+                             .band_rows = band_rows,
+                             .scratch = scratch.bytes,
+                             .method = method,
+                             .patch_tiles = patch_tiles,
+                             .chunk_columns = chunk};
+        check(op);
+        kernels.convolution(pool, op);
+        return result;
+      },
+      method == Method::direct            ? 1e-5
+      : method == Method::winograd_floats ? 1e-4
+                                          : 2e-3);
 }
 
 void test_convolutions() {
@@ -118,23 +145,58 @@ void test_convolutions() {
     test_convolution(type, 2 * unit, 6, 3, 3, 1, 2, false);
     test_convolution(type, unit, 4, 3, 4, 2, 1, true);
   }
+  for (auto [type, method] : {std::pair{Type::f16, Method::winograd_floats},
+                              {Type::q8_0, Method::winograd_floats},
+                              {Type::q8_0, Method::winograd_pairs}}) {
+    for (bool upsampled : {false, true}) {
+      for (int64_t side : {1, 4, 5, 38})
+        test_convolution(type, 32, 3, side, 3, 1, 1, false, method, upsampled);
+      for (int64_t out : {16, 17, 65})
+        test_convolution(type, 96, out, 6, 3, 1, 1, false, method, upsampled);
+    }
+  }
+  test_convolution(Type::q3_K, 256, 5, 6, 3, 1, 1, false, Method::winograd_pairs);
 }
 
 void test_attention(int64_t queries, int64_t keys, int64_t width, bool causal) {
   const int64_t channels = 2 * width;
   Values q = normal(queries * channels), k = normal(keys * channels), v = normal(keys * channels);
-  compare("attention", [&](const Kernels& kernels, Pool& pool) {
-    Values out(q.size());
-    const Attention op{rows_of(q, channels),
-                       rows_of(k, channels),
-                       rows_of(v, channels),
-                       rows_of(out, channels),
-                       2,
-                       causal};
-    check(op);
-    kernels.attention(pool, op);
-    return out;
-  });
+  for (bool pairs : {false, true}) {
+    if (pairs && causal) continue;
+    const auto run = [&](const Kernels& kernels, Pool& pool) {
+      Values out(q.size());
+      const Scratch scratch(attention_scratch_bytes(keys, channels, 2));
+      const Attention op{rows_of(q, channels),
+                         rows_of(k, channels),
+                         rows_of(v, channels),
+                         rows_of(out, channels),
+                         2,
+                         causal,
+                         pairs ? scratch.bytes : Bytes<uint8_t>{}};
+      check(op);
+      kernels.attention(pool, op);
+      return out;
+    };
+    compare("attention", run, pairs ? 1e-3 : 1e-5);
+  }
+}
+
+void test_narrow(int64_t channels) {
+  Values x = normal(3 * channels);
+  compare(
+      "a round trip through bf16",
+      [&](const Kernels& kernels, Pool& pool) {
+        std::vector<uint16_t> held(x.size());
+        Values out(x.size());
+        const Rows narrow{reinterpret_cast<float*>(held.data()), 3, channels, channels, true};
+        kernels.elementwise(
+            pool, {.source = {.values = rows_of(x, channels), .height = 3}, .out = narrow});
+        kernels.elementwise(
+            pool, {.source = {.values = narrow, .height = 3}, .out = rows_of(out, channels)});
+        expect(out != x && close(out, x, 0x1p-8), "bf16 keeps eight bits");
+        return out;
+      },
+      0);
 }
 
 void test_rowwise(int64_t rows, int64_t channels) {
@@ -148,10 +210,9 @@ void test_rowwise(int64_t rows, int64_t channels) {
   });
   compare("group norm", [&](const Kernels& kernels, Pool& pool) {
     Values affine(2 * channels), out(4 * x.size());
-    std::vector<uint8_t> scratch(statistics_scratch_bytes(rows, channels));
+    const Scratch scratch(statistics_scratch_bytes(rows, channels));
     const Rows statistics = rows_of(affine, channels);
-    kernels.group_statistics(
-        pool, {input, w, b, statistics, 1, 1e-5f, {scratch.data(), int64_t(scratch.size())}});
+    kernels.group_statistics(pool, {input, w, b, statistics, 1, 1e-5f, scratch.bytes});
     const Source source{input, statistics, Activation::silu, 1, true, 2 * rows, 2};
     kernels.elementwise(
         pool, {source, {bias.data(), 4 * rows, channels, 0}, true, rows_of(out, channels)});
@@ -198,7 +259,10 @@ int main() {
   test_convolutions();
   for (int64_t queries : {1, 16, 17, 64, 65}) test_attention(queries, 97, 7, false);
   for (int64_t keys : {1, 5, 96, 200}) test_attention(keys, keys, 12, true);
+  for (int64_t keys : {1, 2, 95, 96, 193}) test_attention(3, keys, 40, false);
+  for (int64_t width : {1, 16, 17, 32, 33}) test_attention(3, 13, width, false);
   for (int64_t channels : {2, 15, 16, 33}) {
+    test_narrow(channels);
     for (int64_t rows : {1, 128, 129, 1300}) test_rowwise(rows, channels);
   }
   test_checks();

@@ -1,6 +1,6 @@
 """The contract of a backend, and the running of its plans."""
 
-import math
+import mmap
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.blocks.spill import drop, spill_memory
 from mezzotint.graph.graph import Graph
 from mezzotint.plan.memory import ALIGNMENT_BYTES
 from mezzotint.plan.plan import Plan, Step, View
@@ -33,9 +34,21 @@ class Backend(Protocol):
 class Program:
     """A plan with its memory and its weights, which can run many times and clocks each step."""
 
-    def __init__(self, backend: Backend, plan: Plan, weights: Mapping[str, Encoded]) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        plan: Plan,
+        weights: Mapping[str, Encoded],
+        release_weights: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`release_weights` drops the pages of mapped weights, when the plan's paging says so."""
         self._plan, self._weights = plan, weights
-        self._arenas = {space: _allocate(size) for space, size in plan.arenas_bytes.items()}
+        self._release_weights, self._drops = release_weights, _steps_that_drop(plan)
+        spilled = plan.paging and plan.paging.spilled
+        self._arenas = {
+            space: spill_memory(size) if spilled else _allocate(size)
+            for space, size in plan.arenas_bytes.items()
+        }
         bind = backend.binder()
         self._calls = [
             bind(
@@ -56,10 +69,14 @@ class Program:
             self._array(view)[...] = inputs[name]
         for index, (step, call) in enumerate(zip(self._plan.steps, self._calls, strict=True)):
             start = time.perf_counter()
+            if index in self._drops:
+                self._drop_pages()
             call()
             self._seconds[index] += time.perf_counter() - start
             advance(step.multiply_adds)
         self._runs += 1
+        if self._plan.paging:
+            self._drop_pages()
         return self._array(self._plan.output).copy()
 
     def spans(self, start_seconds: float) -> Iterator[Span]:
@@ -80,14 +97,34 @@ class Program:
             )
             start_seconds += seconds
 
+    def _drop_pages(self) -> None:
+        self._release_weights()
+        for arena in self._arenas.values():
+            if isinstance(arena, mmap.mmap):
+                drop(arena)
+
     def _moved_bytes(self, step: Step[View]) -> int:
         views = [view for role, view in step.operands.items() if role != "scratch"]
-        operands = sum(math.prod(view.shape) * np.dtype(view.dtype).itemsize for view in views)
+        operands = sum(view.size * np.dtype(view.dtype).itemsize for view in views)
         return operands + sum(self._weights[name].data.size for name in step.weights.values())
 
     def _array(self, view: View) -> Array:
         arena = self._arenas[view.space]
         return np.ndarray(view.shape, view.dtype, arena, view.offset_bytes, view.strides_bytes)
+
+
+def _steps_that_drop(plan: Plan) -> set[int]:
+    """The steps before which mapped pages must go, for their own to fit the plan's paging."""
+    if not plan.paging:
+        return set()
+    drops, mapped = set(), plan.paging.mapped_bytes
+    for index, step in enumerate(plan.steps):
+        touched = plan.weight_bytes(step) + (step.operand_bytes() if plan.paging.spilled else 0)
+        mapped += touched
+        if mapped > plan.paging.mapped_bytes:
+            drops.add(index)
+            mapped = touched
+    return drops
 
 
 def _allocate(size_bytes: int) -> NDArray[np.uint8]:

@@ -89,4 +89,5 @@ def plan_memory(
         output=view(graph.output),
         arenas_bytes={HOST: max(offsets[owner] + life.size_bytes for owner, life in lives.items())},
         weight_types={name: types[name] for name in graph.parameters},
+        weight_shapes={name: parameter.shape for name, parameter in graph.parameters.items()},
     )

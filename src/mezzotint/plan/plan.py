@@ -1,7 +1,8 @@
 """A Plan: everything that a device decided about one graph, as plain data."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from mezzotint.blocks.dtypes import DType
@@ -18,6 +19,11 @@ class View:
     shape: tuple[int, ...]
     strides_bytes: tuple[int, ...]
     dtype: str  # NumPy's name for it; bf16 is uint16
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,18 @@ class Step(Generic[Operand]):
     multiply_adds: int
     reason: str = ""  # why it stays on the host, on a device that has an accelerator
 
+    def operand_bytes(self: "Step[View]") -> int:
+        """The memory that its views span."""
+        return sum(view.shape[0] * view.strides_bytes[0] for view in self.operands.values())
+
+
+@dataclass(frozen=True)
+class Paging:
+    """How a plan keeps to a budget: mapped pages are dropped before they would pass a limit."""
+
+    spilled: bool  # the arenas are mapped files too, and not only the weights
+    mapped_bytes: int
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -48,8 +66,21 @@ class Plan:
     arenas_bytes: Mapping[str, int]  # by memory space, scratch included
     weight_types: Mapping[str, DType]
     thread_bytes: int = 0  # the most that each of the host's threads holds besides
+    paging: Paging | None = None
+    weight_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def multiply_adds(self) -> int:
         """The work of one run."""
         return sum(step.multiply_adds for step in self.steps)
+
+    @property
+    def resident_bytes(self) -> int:
+        """The most memory that a run holds. Without paging, that leaves out the weights."""
+        arenas = 0 if self.paging and self.paging.spilled else sum(self.arenas_bytes.values())
+        return arenas + (self.paging.mapped_bytes if self.paging else 0)
+
+    def weight_bytes(self, step: Step[View]) -> int:
+        """The size of the weights that a step reads."""
+        names = step.weights.values()
+        return sum(self.weight_types[name].size_bytes(self.weight_shapes[name]) for name in names)

@@ -1,0 +1,26 @@
+"""Memory that lies in a nameless temporary file, and so can leave the resident set at any time."""
+
+import mmap
+import os
+import tempfile
+
+from mezzotint.errors import MezzotintError
+
+
+def spill_memory(size_bytes: int) -> mmap.mmap:
+    """Writable memory of this size. `drop` loses none of its content."""
+    try:
+        with tempfile.TemporaryFile() as file:
+            # A disk that filled up later would end the process at a write to memory.
+            os.posix_fallocate(file.fileno(), 0, size_bytes)
+            return mmap.mmap(file.fileno(), size_bytes)
+    except OSError as error:
+        raise MezzotintError(
+            f"To keep to the memory limit, {size_bytes / 2**20:,.0f} MiB must go to a temporary "
+            f"file, which failed: {error.strerror}. Point TMPDIR at a disk with room."
+        ) from error
+
+
+def drop(memory: mmap.mmap) -> None:
+    """Take a mapped file's pages out of the resident set. Touching them brings them back."""
+    memory.madvise(mmap.MADV_DONTNEED)
