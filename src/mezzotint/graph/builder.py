@@ -111,11 +111,11 @@ class Builder:
         self, query: Tensor, key: Tensor, value: Tensor, heads: int, *, causal: bool = False
     ) -> Tensor:
         """Attention. If causal, a query sees no key of a later row."""
-        self._divide("attention", query.channels, heads, "heads")
-        fits = key.shape == value.shape and key.channels == query.channels
-        self._require(fits, "attention", "the queries, keys and values differ in shape")
-        op = ops.Attention(heads, causal)
-        return self._layer("attention", op, [query, key, value], query.shape)
+        return self._attend(ops.Attention(heads, causal), query, key, value)
+
+    def linear_attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+        """Attention whose work grows with the number of rows, not with its square."""
+        return self._attend(ops.LinearAttention(heads), query, key, value)
 
     def upsample(self, x: Tensor, height: int, width: int) -> Tensor:
         """Nearest-neighbour doubling. A side may be one short, to undo an odd halving."""
@@ -160,6 +160,14 @@ class Builder:
         self._divide("sinusoid", channels, 2, "halves")
         op = ops.Sinusoid(cosines_first, frequency_shift)
         return self._layer("sinusoid", op, [timestep], (1, channels))
+
+    def _attend(
+        self, op: ops.Attention | ops.LinearAttention, query: Tensor, key: Tensor, value: Tensor
+    ) -> Tensor:
+        self._divide("attention", query.channels, op.heads, "heads")
+        fits = key.shape == value.shape and key.channels == query.channels
+        self._require(fits, "attention", "the queries, keys and values differ in shape")
+        return self._layer("attention", op, [query, key, value], query.shape)
 
     def _combine(self, name: str, op: ops.Op, x: Tensor, y: Tensor) -> Tensor:
         fits = y.shape in (x.shape, (1, x.channels))

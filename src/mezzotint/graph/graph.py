@@ -52,6 +52,8 @@ class Node:
                 return self.output.rows * math.prod(self.parameters["weight"].shape)
             case ops.Attention():
                 return 2 * self.output.rows * self.inputs[1].rows * self.output.channels
+            case ops.LinearAttention(heads):
+                return (self.output.rows + self.inputs[1].rows) * self.output.channels**2 // heads
             case _:
                 return 0
 

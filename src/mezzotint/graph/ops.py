@@ -77,6 +77,17 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class LinearAttention:
+    """Attention with no scores (Shen et al. 2021), on operands as for Attention.
+
+    Each head gives softmax(query) @ (softmax(key).T @ value) / sqrt(its width). The query's softmax
+    is over its features, and the key's over the rows.
+    """
+
+    heads: int
+
+
+@dataclass(frozen=True)
 class Upsample:
     """Doubles each pixel in both directions, less the last row or column of an odd output."""
 
@@ -112,6 +123,6 @@ class Sinusoid:
 
 
 Op = (
-    Conv | Linear | GroupStatistics | ScaleShift | LayerNorm | Activation | Relu | Add
-    | Multiply | Attention | Upsample | Concat | Slice | Copy | Embed | Sinusoid
+    Conv | Linear | GroupStatistics | ScaleShift | LayerNorm | Activation | Relu | Add | Multiply
+    | Attention | LinearAttention | Upsample | Concat | Slice | Copy | Embed | Sinusoid
 )  # fmt: skip

@@ -48,7 +48,7 @@ def compute(
             return x + inputs[1]
         case ops.Multiply():
             return x * inputs[1]
-        case ops.Attention():
+        case ops.Attention() | ops.LinearAttention():
             return _attention(op, *inputs).reshape(shape)
         case ops.Upsample():
             return x.repeat(2, axis=0).repeat(2, axis=1)[: shape[0], : shape[1]]
@@ -99,14 +99,21 @@ def _conv(op: ops.Conv, x: Array, weight: Encoded, shape: tuple[int, ...]) -> np
     return out
 
 
-def _attention(op: ops.Attention, *query_key_value: Array) -> np.ndarray:
+def _attention(op: ops.Attention | ops.LinearAttention, *query_key_value: Array) -> np.ndarray:
     width = query_key_value[0].shape[-1] // op.heads
     heads = (x.reshape(-1, op.heads, width).swapaxes(0, 1) for x in query_key_value)
     outputs = []
     for query, key, value in zip(*heads, strict=True):
+        if isinstance(op, ops.LinearAttention):
+            outputs.append(_softmax(query) @ (_softmax(key.T) @ value) / math.sqrt(width))
+            continue
         scores = query @ key.T / math.sqrt(width)
         if op.causal:
             scores[np.tri(len(query), len(key)) == 0] = -np.inf
-        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-        outputs.append(shares @ value / shares.sum(axis=1, keepdims=True))
+        outputs.append(_softmax(scores) @ value)
     return np.concatenate(outputs, axis=1)
+
+
+def _softmax(rows: np.ndarray) -> np.ndarray:
+    shares = np.exp(rows - rows.max(axis=1, keepdims=True))
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

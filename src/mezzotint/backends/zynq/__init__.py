@@ -1,0 +1,1 @@
+"""A Zynq-7000: ARM cores (the PS) beside programmable logic (the fabric)."""

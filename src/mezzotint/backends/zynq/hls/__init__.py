@@ -1,0 +1,1 @@
+"""The paper's matmul kernels: their tiles, cycles, resources and HLS sources."""

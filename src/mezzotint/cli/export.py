@@ -1,0 +1,31 @@
+"""`mezzotint export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mezzotint.cli import options
+from mezzotint.devices.keys import parse_overrides
+
+
+def export(
+    device: options.Device,
+    output: Annotated[Path, Option("--output", "-o", help="A new folder, or an earlier export.")],
+    model: Annotated[
+        str, Option("--model", "-m", help="A model, or an architecture to give seeded weights.")
+    ] = "convnext-unet",
+    sets: options.Sets = None,
+    width: options.Width = None,
+    height: options.Height = None,
+) -> None:
+    """Write a Zynq design's sources, with a runtime and a network for a PYNQ board."""
+    from mezzotint.analysis import export as analysis  # no other command needs the Zynq backend
+
+    overrides = parse_overrides(sets or [])
+    done = analysis.export(
+        device, output, model=model, overrides=overrides, width=width, height=height
+    )
+    print(f"wrote {output}: {done.model}, {done.size_bytes / 1e6:.1f} MB. See its README.md.")
+    for bitstream, needs in done.resources.items():
+        print(f"{bitstream} needs {needs}")
