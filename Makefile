@@ -5,15 +5,19 @@ BIN := $(VENV)/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 NATIVE := $(shell find native -type f)
 CPP := $(filter %.h %.cpp,$(NATIVE))
+BOARD_C := src/mezzotint/backends/zynq/board/host.c
+# Debian packages that the tests need.
+SYSTEM_PACKAGES := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user tcl
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test test-core test-python lint benchmark
+.PHONY: system-packages demo test test-core test-python lint benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/cifar_grid.py demo.png
 
 test: test-core test-python
 
-test-python: $(VENV)/installed $(VENV)/dev-tools
+test-python: $(VENV)/installed $(VENV)/dev-tools system-packages
 	$(BIN)/pytest -q
 
 # The core alone, under AddressSanitizer and UndefinedBehaviorSanitizer.
@@ -28,19 +32,26 @@ lint: $(VENV)/installed $(VENV)/dev-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/clang-format --dry-run --Werror $(CPP) $(BOARD_C)
 
 benchmark: $(VENV)/installed
 	benchmarks/install.sh $(BIN)/python
 	$(BIN)/python -m benchmarks.compare
 
+system-packages:
+	@dpkg --status $(SYSTEM_PACKAGES) >/dev/null 2>&1 || { \
+	  $(AS_ROOT) apt-get update && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive \
+	  apt-get install --yes --no-install-recommends $(SYSTEM_PACKAGES); }
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml $(NATIVE) | $(BIN)/python
+$(VENV)/installed: pyproject.toml $(NATIVE) $(BOARD_C) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[hardware,explore]"
 	touch $@
 
+# The ConvNext oracle asks for torchvision, which only its trainer uses and which pins its own torch.
 $(VENV)/dev-tools: requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --no-deps denoising-diffusion-pytorch==0.11.2
 	touch $@

@@ -10,6 +10,7 @@ import typer
 from mezzotint.cli.convert import convert
 from mezzotint.cli.devices import devices
 from mezzotint.cli.estimate import estimate
+from mezzotint.cli.export import export
 from mezzotint.cli.generate import generate
 from mezzotint.cli.inspect import inspect
 from mezzotint.cli.reproduce import reproduce
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (generate, convert, inspect, estimate, reproduce, verify, devices):
+for command in (generate, convert, inspect, estimate, reproduce, verify, export, devices):
     app.command()(command)
 
 

@@ -11,6 +11,7 @@ from mezzotint.errors import MezzotintError
 from mezzotint.formats import file_kinds, gguf_model
 from mezzotint.formats import inferred_configs as inferred
 from mezzotint.formats.contents import USE_SUPPORTED, refuse_foreign
+from mezzotint.formats.convnext_checkpoint import is_convnext, read_convnext
 from mezzotint.formats.gguf_reader import read_header
 from mezzotint.formats.mapped_file import MappedFile, map_file
 from mezzotint.formats.model_files import COMPONENTS, ModelFiles
@@ -36,6 +37,8 @@ def read_single_file(
         return gguf_model.read_model(file)
 
     stored = read_tensor_file(file, "a model", file_kinds.GIVE_A_MODEL)
+    if "unet" in wanted and is_convnext(stored):
+        return read_convnext(file, stored, _FORMATS.get(kind, "checkpoint"))
     refuse_foreign(file, stored)
     if "1.weight" in stored and "3.conv.0.weight" in stored:  # taesd_decoder.pth
         stored = {f"taesd_decoder.{name}": tensor for name, tensor in stored.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from mezzotint.errors import MezzotintError
 from mezzotint.graph.graph import Graph, Parameter
-from mezzotint.models import taesd
+from mezzotint.models import convnext, taesd
 from mezzotint.models.clip import TextConfig, read_text_config, text_encoder
 from mezzotint.models.unet import unet
 from mezzotint.models.unet_config import ConditionalConfig, UNetConfig, read_unet_config
@@ -20,7 +20,7 @@ _FAMILIES_BY_TEXT_WIDTH = {768: "sd1", 1024: "sd2"}
 class Architecture:
     """Stable Diffusion has all three networks. A DDPM has only a U-Net, which works on pixels."""
 
-    unet: UNetConfig
+    unet: UNetConfig | convnext.ConvNextConfig
     schedule: Schedule
     text: TextConfig | None = None
     vae: VaeConfig | taesd.TaesdConfig | None = None
@@ -62,6 +62,8 @@ class Architecture:
 
     def unet_graph(self, height: int, width: int, pieces: int) -> Graph:
         """The U-Net, for a picture of this size and a prompt of this many pieces."""
+        if isinstance(self.unet, convnext.ConvNextConfig):
+            return convnext.convnext_unet(self.unet, height, width)
         context_rows = pieces * self.text.max_position_embeddings if self.text else 0
         return unet(self.unet, height // self.scale, width // self.scale, context_rows)
 
@@ -91,7 +93,8 @@ class Architecture:
 
 def read_architecture(configs: Mapping[str, Mapping[str, Any]]) -> Architecture:
     """Check a model's configs, each alone and against the others."""
-    denoiser = read_unet_config(configs["unet"])
+    is_convnext = configs["unet"].get("_class_name") == convnext.CLASS_NAME
+    denoiser = (convnext.read_convnext_config if is_convnext else read_unet_config)(configs["unet"])
     try:
         schedule = Schedule.from_config(configs["scheduler"])
     except ValueError as error:

@@ -32,6 +32,8 @@ _EULER = {
     "beta_end": 0.012,
     "steps_offset": 1,
 }
+_CONVNEXT = {"_class_name": "ConvNextUnet"}
+_COSINE_DDPM = {"_class_name": "DDPMScheduler", "beta_schedule": "squaredcos_cap_v2"}
 
 PUBLISHED = {
     "sd-turbo": Published(
@@ -69,5 +71,11 @@ PUBLISHED = {
         },
         steps=20,
         cfg_scale=7.0,
+    ),
+    "convnext-unet": Published(
+        {"unet": _CONVNEXT, "scheduler": _COSINE_DDPM}, steps=1, cfg_scale=1.0
+    ),
+    "convnext-unet-attention": Published(
+        {"unet": _CONVNEXT | {"attention": True}, "scheduler": _COSINE_DDPM}, steps=1, cfg_scale=1.0
     ),
 }

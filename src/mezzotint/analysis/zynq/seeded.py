@@ -17,7 +17,7 @@ def seeded_weights(graph: Graph, seed: int = 0) -> dict[str, Encoded]:
         if len(parameter.shape) > 1:
             values /= math.sqrt(math.prod(parameter.shape[1:]))
         else:
-            values = values / 10 + name.endswith(".weight")  # a norm's gain lies near 1
+            values[:] = values / 10 + name.endswith(".weight")  # a norm's gain lies near 1
         weights[name] = Encoded(F32, parameter.shape, values.ravel().view(np.uint8))
     return weights
 

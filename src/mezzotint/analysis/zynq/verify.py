@@ -96,7 +96,8 @@ def _ragged_shapes(kernel: Kernel, rng: np.random.Generator) -> Iterator[Shape]:
 
     def draw(*edges: int) -> int:
         edge = int(rng.choice(edges))
-        return max(1, int(rng.choice([1, edge - 1, edge, edge + 1, rng.integers(2 * edge + 20)])))
+        anywhere = int(rng.integers(2 * edge + 20))
+        return max(1, int(rng.choice([1, edge - 1, edge, edge + 1, anywhere])))
 
     found = 0
     while found < _RAGGED_CASES:
@@ -110,4 +111,4 @@ def _halves(
     rng: np.random.Generator, shape: tuple[int, ...], exponents: tuple[int, int]
 ) -> NDArray[np.uint16]:
     signs_and_fractions = rng.integers(0, 1 << 16, shape, np.uint16) & np.uint16(0x83FF)
-    return signs_and_fractions | rng.integers(*exponents, shape, np.uint16) << np.uint16(10)
+    return np.asarray(signs_and_fractions | rng.integers(*exponents, shape, np.uint16) << 10)

@@ -36,12 +36,12 @@ def pack_for_host(step: Step[View], weights: Mapping[str, Array]) -> dict[str, n
     if step.kernel in ("Conv", "Depthwise"):
         weight = weights["weight"]
         packed["weight"] = weight.reshape(len(weight), -1, weight.shape[-1]).transpose(1, 2, 0)
-    return {role: np.require(values, requirements="CA") for role, values in packed.items()}
+    return {role: np.require(values, requirements=("C", "A")) for role, values in packed.items()}
 
 
 def to_half(name: str, values: Array) -> np.ndarray:
     """Round to FP16 as the cores do. An overflow is an error that gives this name."""
-    row = np.require(values, np.float32, "CA").reshape(-1, 1)
+    row = np.require(values, np.float32, ("C", "A")).reshape(-1, 1)
     halves = np.empty(row.shape, np.float16)
     bind_host(name, "Copy", {}, {"in0": row, "out": halves})()
     return halves.reshape(values.shape)
