@@ -1,5 +1,8 @@
 #include "cpu/pool.h"
 
+#include <sys/mman.h>
+
+#include <new>
 #include <stdexcept>
 
 namespace mezzotint {
@@ -8,8 +11,28 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // Python takes some microseconds between two kernels, and waking a sleeping thread takes longer.
-constexpr auto kSpinTime = std::chrono::microseconds(300);
+constexpr auto kSpinTime = std::chrono::microseconds(500);
 constexpr auto kPollInterval = std::chrono::milliseconds(100);
+
+// Workspaces are huge pages, which kernels stride through without missing the TLB.
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kPageBytes = 64;  // so that a step past the end is seen
+#else
+constexpr size_t kPageBytes = 2 << 20;
+#endif
+
+// Waits a short while for `done`. It does not yield, which could give away a whole time slice.
+template <class Done>
+void spin_until(const Done& done) {
+  const auto deadline = Clock::now() + kSpinTime;
+  while (!done() && Clock::now() < deadline) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+}
 
 }  // namespace
 
@@ -44,11 +67,23 @@ void Pool::close() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Pool::dispatch(int64_t count, size_t workspace_bytes, const void* task, Call call) {
-  const size_t lines = (workspace_bytes + sizeof(CacheLine) - 1) / sizeof(CacheLine);
+void Pool::Free::operator()(char* memory) const {
+  operator delete(memory, std::align_val_t(kPageBytes));
+}
+
+void Pool::grow_workspaces(size_t bytes) {
+  bytes = (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
   for (auto& workspace : workspaces_) {
-    if (workspace.size() < lines) workspace = std::vector<CacheLine>(lines);
+    workspace.reset(static_cast<char*>(operator new(bytes, std::align_val_t(kPageBytes))));
+#ifdef MADV_HUGEPAGE
+    madvise(workspace.get(), bytes, MADV_HUGEPAGE);
+#endif
   }
+  workspace_bytes_ = bytes;
+}
+
+void Pool::dispatch(int64_t count, size_t workspace_bytes, const void* task, Call call) {
+  if (workspace_bytes > workspace_bytes_) grow_workspaces(workspace_bytes);
 
   Job job{count, task, call};
   if (count > 1) {
@@ -63,14 +98,15 @@ void Pool::dispatch(int64_t count, size_t workspace_bytes, const void* task, Cal
   // A worker that the system has not scheduled is not waited for.
   job.next = count;
   job_ = nullptr;
-  while (busy_workers_ > 0) std::this_thread::yield();
+  spin_until([this] { return busy_workers_ == 0; });
+  while (const int busy = busy_workers_) busy_workers_.wait(busy);
   if (stopped) throw Interrupted{};
 }
 
 bool Pool::take_task(Job& job, int thread) {
   const int64_t index = job.next++;
   if (index >= job.count) return false;
-  job.call(job.task, index, reinterpret_cast<char*>(workspaces_[thread].data()));
+  job.call(job.task, index, workspaces_[thread].get());
   return true;
 }
 
@@ -82,8 +118,7 @@ bool Pool::stop_is_due() {
 
 void Pool::work(int thread) {
   for (int seen = 0; !closing_;) {
-    const auto sleep_at = Clock::now() + kSpinTime;
-    while (generation_ == seen && Clock::now() < sleep_at) std::this_thread::yield();
+    spin_until([&] { return generation_ != seen; });
     generation_.wait(seen);
     seen = generation_;
 
@@ -92,7 +127,7 @@ void Pool::work(int thread) {
       while (take_task(*job, thread)) {
       }
     }
-    --busy_workers_;
+    if (--busy_workers_ == 0) busy_workers_.notify_one();
   }
 }
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -35,11 +36,12 @@ class Pool {
  private:
   using Call = void (*)(const void*, int64_t, char*);
   struct Job;
-  struct alignas(64) CacheLine {
-    char bytes[64];
+  struct Free {
+    void operator()(char* memory) const;
   };
 
   void dispatch(int64_t count, size_t workspace_bytes, const void* task, Call call);
+  void grow_workspaces(size_t bytes);
   bool take_task(Job& job, int thread);
   bool stop_is_due();
   void work(int thread);
@@ -47,7 +49,8 @@ class Pool {
 
   bool (*should_stop_)();
   std::chrono::steady_clock::time_point next_poll_;
-  std::vector<std::vector<CacheLine>> workspaces_;
+  std::vector<std::unique_ptr<char, Free>> workspaces_;
+  size_t workspace_bytes_ = 0;
   std::vector<std::thread> workers_;
   std::atomic<Job*> job_{nullptr};
   std::atomic<int> generation_{0};

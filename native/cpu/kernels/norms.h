@@ -12,13 +12,25 @@ inline void sum_run(const Rows& x, int64_t first, int64_t end, float* sums, floa
   std::memset(sums, 0, channels * sizeof(float));
   std::memset(squares, 0, channels * sizeof(float));
   const Pixel origin(x, first);
-  for (int64_t row = first + 1; row < end; ++row) {
-    const Pixel values(x, row);
+  // A few rows at a time, so that a sum is loaded and stored once for them all.
+  constexpr int kAtOnce = 8;
+  for (int64_t row = first; row < end; row += kAtOnce) {
+    const auto at = [&](int i) { return Pixel(x, row + i < end ? row + i : first); };
+    const Pixel pixels[kAtOnce] = {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
     for_vectors(channels, [&](int64_t i, int lanes) INLINED {
-      const Floats d = values.get(i, lanes) - origin.get(i, lanes);
-      store(sums + i, load(sums + i, lanes) + d, lanes);
-      store(squares + i, multiply_add(d, d, load(squares + i, lanes)), lanes);
+      const Floats base = origin.get(i, lanes);
+      Floats sum{}, square{};
+      UNROLLED for (const Pixel& pixel : pixels) {
+        const Floats d = pixel.get(i, lanes) - base;
+        sum += d;
+        square = multiply_add(d, d, square);
+      }
+      store(sums + i, load(sums + i, lanes) + sum, lanes);
+      store(squares + i, load(squares + i, lanes) + square, lanes);
     });
+    for (int64_t ahead = row + 2 * kAtOnce; ahead < smaller(row + 3 * kAtOnce, end); ++ahead) {
+      Pixel(x, ahead).prefetch(channels);
+    }
   }
 }
 
@@ -44,7 +56,7 @@ inline void group_statistics(Pool& pool, const GroupStatistics& op) {
   });
   if (op.first_row + op.x.rows < rows) return;
 
-  pool.run(op.groups, 0, [&](int64_t group, char*) {
+  for_rows(pool, op.groups, runs * width, [&](int64_t group) {
     const int64_t begin = group * width, end = begin + width;
     const double origin = moments[begin];
     double sum = 0, squares = 0;

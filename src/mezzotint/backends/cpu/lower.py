@@ -19,6 +19,7 @@ from mezzotint.plan.plan import Plan, Step
 _EXACT = Tuning()
 _PLAIN_3X3 = ops.Conv(kernel=3, stride=1, padding=(1, 1, 1, 1), groups=1, transposed=False)
 _PANEL_COLUMNS = 64
+_HUGE_PAGE_BYTES = 2 << 20  # a thread's workspace is rounded up to this
 _POINTWISE = ops.Conv(kernel=1, stride=1, padding=(0, 0, 0, 0), groups=1, transposed=False)
 
 
@@ -104,9 +105,9 @@ def _thread_bytes(step: Step[Tensor]) -> int:
     """A bound on what each thread holds for the step."""
     method = _core.Method[step.settings.get("method", "direct")]
     if method == _core.Method.direct:
-        return 1 << 20
+        return _HUGE_PAGE_BYTES
     channels, tiles = step.operands["source"].channels, step.settings["patch_tiles"]
-    return _core.winograd_workspace_bytes(method, channels, tiles)
+    return _core.winograd_workspace_bytes(method, channels, tiles) + _HUGE_PAGE_BYTES
 
 
 def _chain_step(chain: Chain, main: Node, kernel: str, /, **settings: Any) -> Step[Tensor]:
