@@ -7,15 +7,15 @@ NATIVE := $(shell find native -type f)
 CPP := $(filter %.h %.cpp,$(NATIVE))
 BOARD_C := src/mezzotint/backends/zynq/board/host.c
 # Debian packages that the tests need.
-SYSTEM_PACKAGES := gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user tcl
+SYSTEM_PACKAGES := g++-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-armhf-cross qemu-user tcl
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: system-packages demo test test-core test-python lint benchmark
+.PHONY: system-packages demo test test-core test-arm test-python lint benchmark
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/cifar_grid.py demo.png
 
-test: test-core test-python
+test: test-core test-arm test-python
 
 test-python: $(VENV)/installed $(VENV)/dev-tools system-packages
 	$(BIN)/pytest -q
@@ -26,6 +26,15 @@ test-core: $(VENV)/dev-tools
 	  -DCMAKE_CXX_FLAGS="-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 	$(BIN)/cmake --build build/core-tests --parallel 2
 	$(BIN)/ctest --test-dir build/core-tests --output-on-failure
+
+# The NEON kernels, emulated on a processor with the dot-product extension and on one without.
+test-arm: $(VENV)/dev-tools system-packages
+	$(BIN)/cmake -S native -B build/arm-tests --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux \
+	  -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+	  -DCMAKE_CXX_FLAGS=-O1 -DCMAKE_EXE_LINKER_FLAGS=-static
+	$(BIN)/cmake --build build/arm-tests --parallel 2 --target cpu_tests
+	qemu-aarch64 -cpu cortex-a76 build/arm-tests/cpu_tests neon_dot
+	qemu-aarch64 -cpu cortex-a72 build/arm-tests/cpu_tests neon
 
 lint: $(VENV)/installed $(VENV)/dev-tools
 	$(BIN)/ruff check .

@@ -255,7 +255,9 @@ void test_pool() {
 
 }  // namespace
 
-int main() {
+// An argument names the instruction set that this processor should choose.
+int main(int count, char** arguments) {
+  if (count > 1) expect(usable_instruction_sets().back().name == arguments[1], "the chosen set");
   test_convolutions();
   for (int64_t queries : {1, 16, 17, 64, 65}) test_attention(queries, 97, 7, false);
   for (int64_t keys : {1, 5, 96, 200}) test_attention(keys, keys, 12, true);
