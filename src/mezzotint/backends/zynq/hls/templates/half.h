@@ -14,18 +14,21 @@ typedef unsigned short fp16;
 
 const int kOverflow = 0x7C00;
 
+// A multiplexer. With no branch in the arithmetic, g++ simulates many lanes at once.
+static inline int mux(bool which, int yes, int no) { return no ^ ((yes ^ no) & -(int)which); }
+
 static inline int exponent_of(int x) { return x >> 10 & 31; }
-static inline int significand_of(int x) { return exponent_of(x) ? (x & 0x3FF) | 0x400 : 0; }
+static inline int significand_of(int x) { return mux(exponent_of(x), (x & 0x3FF) | 0x400, 0); }
 
 // `wide` has its leading one in bit 23, or is 0. A carry from rounding runs into the exponent.
-static inline fp16 round_to_fp16(int sign, int exponent, int wide, bool overflowed) {
+static inline int round_to_fp16(int sign, int exponent, int wide, bool overflowed) {
 #pragma HLS INLINE
   const int size = (exponent - 1) * 0x400 + ((wide + 0xFFF + (wide >> 13 & 1)) >> 13);
-  const int finite = (wide == 0) | (size < 0x400) ? 0 : sign | size;
-  return overflowed | ((wide != 0) & (size >= kOverflow)) ? kOverflow : finite;
+  const int finite = mux((wide == 0) | (size < 0x400), 0, sign | size);
+  return mux(overflowed | ((wide != 0) & (size >= kOverflow)), kOverflow, finite);
 }
 
-static inline fp16 multiply(int a, int b) {
+static inline int multiply(int a, int b) {
 #pragma HLS INLINE
   const int product = significand_of(a) * significand_of(b), carry = product >> 21;
   const int exponent = exponent_of(a) + exponent_of(b) - 15 + carry;
@@ -36,19 +39,19 @@ static inline fp16 multiply(int a, int b) {
 // One stage of the shifter that brings the leading one to bit 23.
 static inline void normalise(int bits, int& wide, int& exponent) {
 #pragma HLS INLINE
-  const int shift = wide >> (24 - bits) ? 0 : bits;
+  const int shift = mux(wide >> (24 - bits), 0, bits);
   wide <<= shift;
   exponent -= shift;
 }
 
-static inline fp16 add(int a, int b) {
+static inline int add(int a, int b) {
 #pragma HLS INLINE
   const bool swap = (a & 0x7FFF) < (b & 0x7FFF);
-  const int large = swap ? b : a, small = swap ? a : b;
+  const int large = mux(swap, b, a), small = mux(swap, a, b);
   // Twelve guard bits make the sum exact. Anything further down cannot change the rounding.
   const int gap = exponent_of(large) - exponent_of(small);
-  const int aligned = gap > 12 ? 0 : significand_of(small) << 12 >> gap;
-  int wide = (significand_of(large) << 12) + ((a ^ b) & 0x8000 ? -aligned : aligned);
+  const int aligned = mux(gap > 12, 0, significand_of(small) << 12 >> gap);
+  int wide = (significand_of(large) << 12) + mux((a ^ b) & 0x8000, -aligned, aligned);
   int exponent = exponent_of(large) + 1;
   normalise(8, wide, exponent);
   normalise(4, wide, exponent);
