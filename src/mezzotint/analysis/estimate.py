@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from mezzotint.pipeline.published import PUBLISHED
 from mezzotint.pipeline.report import Report, modelled_report
 from mezzotint.pipeline.settings import default_settings, resolve_settings
 from mezzotint.plan.plan import Plan
+from mezzotint.weights.recipes import Recipe
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class _Shapes:
     recipe: str
     types: Mapping[str, DType]
     defaults: dict[str, Any] = field(default_factory=dict)
+    last_graphs: dict[str, Graph] = field(default_factory=dict)  # by stage
+
+    def familiar(self, graph: Graph) -> Graph:
+        """The stage's last graph if this one repeats it, so that a backend's caches know it."""
+        last = self.last_graphs.get(graph.stage, graph)
+        same = [x.shape for x in last.inputs.values()] == [x.shape for x in graph.inputs.values()]
+        self.last_graphs[graph.stage] = found = last if same else graph
+        return found
 
 
 def estimate(
@@ -68,7 +78,7 @@ def estimate(
     settings = resolve_settings(shapes.architecture, **default_settings() | shapes.defaults | given)
 
     def lower(graph: Graph) -> Plan:
-        return backend.lower(graph, shapes.types)
+        return backend.lower(shapes.familiar(graph), shapes.types)
 
     job = plan_job(shapes.architecture, settings, lambda _, n: np.zeros((1, n), np.int32), lower)
     plain = Report(shapes.name, found.name, shapes.recipe, asdict(settings), {}, 0.0, ())
@@ -81,8 +91,14 @@ def _read_shapes(
     if not isinstance(model, str) or model not in PUBLISHED:
         opened = open_checked(model, recipe_for(dtype, backend))
         return _Shapes(opened.files.name, opened.architecture, opened.recipe, opened.weights.types)
-    published, recipe = PUBLISHED[model], recipe_for(dtype or "f16", backend)
+    recipe = recipe_for(dtype or "f16", backend)
     assert recipe
+    return _published_shapes(model, recipe)
+
+
+@lru_cache(maxsize=8)
+def _published_shapes(model: str, recipe: Recipe) -> _Shapes:
+    published = PUBLISHED[model]
     architecture = read_architecture(published.configs)
     types = {
         p.name: F32 if len(p.shape) == 1 else recipe.choose(p.name, p.shape)

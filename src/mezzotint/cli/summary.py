@@ -33,8 +33,6 @@ _SHOWN = {
         "lanes",
         "lmm_kib",
         "offload",
-        "cores",
-        "software",
         "host.cores",
         "host.software",
     ),

@@ -31,13 +31,14 @@ def read_device(device: str | os.PathLike[str]) -> dict[str, Any]:
     except (OSError, ValueError, RecursionError) as error:
         raise MezzotintError(f"Cannot read {path}: {error}. Save it as TOML, in UTF-8.") from error
 
-    if (version := keys.pop("version", DEVICE_VERSION)) != DEVICE_VERSION:
+    version = keys.pop("version", DEVICE_VERSION)
+    if type(version) is not int or version != DEVICE_VERSION:
         raise MezzotintError(
-            f"{path} has version = {version!r}, and this release reads {DEVICE_VERSION}. "
+            f"{path} has version = {version!r:.80}, and this release reads {DEVICE_VERSION}. "
             "Correct it, or upgrade mezzotint."
         )
     if (base := keys.pop("extends", None)) is None:
         return keys
     if not isinstance(base, str) or base not in PRESETS:
-        raise MezzotintError(f"{path} extends {base!r}. Choose from {', '.join(PRESETS)}.")
+        raise MezzotintError(f"{path} extends {base!r:.80}. Choose from {', '.join(PRESETS)}.")
     return read_device(base) | keys
