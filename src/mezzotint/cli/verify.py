@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -17,13 +18,21 @@ _VERIFIERS = {"imax": "mezzotint.analysis.imax.verify", "zynq": "mezzotint.analy
 
 
 def verify(
-    device: options.Device, sets: options.Sets = None, as_json: options.Json = False
+    device: options.Device,
+    sets: options.Sets = None,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", help="IMAX3: also simulate this model's layers.")
+    ] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Hold an accelerator's fast model to its detailed one. Exits with 1 on any mismatch."""
     found = find_device(device, parse_overrides(sets or []))
     if found.kind not in _VERIFIERS:
         raise MezzotintError(f"{found.name} has no accelerator to verify. Choose IMAX3 or Zynq.")
-    checks: list[Check] = import_module(_VERIFIERS[found.kind]).verify(found)
+    if model is not None and found.kind != "imax":
+        raise MezzotintError(f"{found.name} is verified with no model. Leave out --model.")
+    extra = () if model is None else (model,)
+    checks: list[Check] = import_module(_VERIFIERS[found.kind]).verify(found, *extra)
     if as_json:
         rows = [{k: v for k, v in asdict(check).items() if v is not None} for check in checks]
         print(json.dumps(rows, indent=1))

@@ -1,0 +1,3 @@
+#define ISA portable
+#define LANES 4
+#include "imax/products_panel.h"

@@ -1,0 +1,83 @@
+"""The contract between the backend and a kernel that is bound to an operation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from mezzotint.backends.imax.design import Design
+from mezzotint.backends.imax.placement import Placement
+from mezzotint.backends.imax.runtime import Simulator
+from mezzotint.backends.program import Array, Call
+from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.blocks.processor import Processor
+from mezzotint.graph.graph import Node
+from mezzotint.plan.plan import Step, View
+from mezzotint.plan.scheduler import Round
+
+
+@dataclass(frozen=True)
+class Offer:
+    """How a binding would run a node: its step's settings, and the memory that the host needs."""
+
+    settings: Mapping[str, Any]
+    scratch_bytes: int
+
+
+@dataclass(frozen=True)
+class Stint:
+    """Rounds of a step. The backend first configures any of the lanes that hold another kernel."""
+
+    rounds: tuple[Round, ...]
+    placement: Placement | None = None  # None for the host's own work
+    lanes: int = 0
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One piece of work, done by the fast path and the closed form, and in the simulator."""
+
+    fast: Array
+    simulated: Array
+    modelled_cycles: Mapping[str, float]  # by phase
+    simulated_cycles: Mapping[str, float]
+
+
+class Binding(Protocol):
+    """A kernel's use for some of a graph's operations."""
+
+    @property
+    def name(self) -> str:
+        """The kernel of its steps."""
+
+    def offer(self, node: Node, types: Mapping[str, DType], design: Design) -> Offer | str | None:
+        """Take a node, or say why not. None is for a node that is not of its kind."""
+
+    def bind(
+        self,
+        step: Step[View],
+        operands: Mapping[str, Array],
+        weights: Mapping[str, Encoded],
+        processor: Processor,
+    ) -> Call:
+        """The fast path for one of its steps."""
+
+    def cost(self, step: Step[View], design: Design) -> Sequence[Stint]:
+        """The time of one of its steps, with all that it asks of the host."""
+
+    def seeded_trials(
+        self, design: Design, processor: Processor, simulator: Simulator, rng: np.random.Generator
+    ) -> Iterator[Trial]:
+        """Small cases without end, extreme values included."""
+
+    def step_trial(
+        self,
+        step: Step[View],
+        operands: Mapping[str, Array],
+        weights: Mapping[str, Encoded],
+        design: Design,
+        processor: Processor,
+        simulator: Simulator,
+    ) -> Trial:
+        """A step on its own inputs, or as much of it as can be simulated in a moment."""

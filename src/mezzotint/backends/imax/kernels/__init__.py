@@ -1,0 +1,1 @@
+"""Kernels in the kernel language, each with the function that gives its values quickly."""

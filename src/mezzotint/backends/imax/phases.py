@@ -1,0 +1,102 @@
+"""The closed-form cost of each phase of a burst. `verify` holds it to the simulator."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mezzotint.backends.host.cost import CORES, DRAM
+from mezzotint.backends.imax.configuration import COLUMNS, ROWS
+from mezzotint.backends.imax.design import Design
+from mezzotint.backends.imax.placement import Placement
+from mezzotint.plan.scheduler import Activity
+
+PHASES = ("CONF", "REGV", "RANGE", "LOAD", "EXEC", "DRAIN")
+CONF_BYTES = 32 * COLUMNS * ROWS
+CONSTANT_BYTES, ADDRESSES_BYTES, RANGE_BYTES = 8, 16, 8
+PIO_TRANSFER_BYTES = 8  # the host moves this little itself
+ROW_DELAY_CYCLES = 8
+# The host sleeps through half of a burst that it expects to last longer than this.
+SLEEP_SECONDS = 100e-6
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one lane spends on one phase. `asleep_cycles` are those that need no host core."""
+
+    count: int = 0
+    cycles: float = 0.0
+    moved_bytes: int = 0
+    asleep_cycles: float = 0.0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.count + other.count,
+            self.cycles + other.cycles,
+            self.moved_bytes + other.moved_bytes,
+            self.asleep_cycles + other.asleep_cycles,
+        )
+
+
+def writes(design: Design, size_bytes: int, count: int = 1) -> Tally:
+    """The host's own writes to a lane."""
+    return Tally(count, count * size_bytes / design.link.pio_bytes_per_cycle, count * size_bytes)
+
+
+def register_writes(design: Design, placement: Placement, bursts: int) -> Tally:
+    """REGV: every constant, and the addresses of every column that reaches memory."""
+    constants, columns = len(placement.constants), placement.address_columns
+    return writes(design, CONSTANT_BYTES * constants + ADDRESSES_BYTES * columns, bursts)
+
+
+def range_writes(design: Design, placement: Placement, bursts: int) -> Tally:
+    """RANGE: the first and last address in every partition."""
+    return writes(design, RANGE_BYTES * len(placement.ranges), bursts)
+
+
+def transfers(design: Design, size_bytes: int, count: int = 1) -> Tally:
+    """LOAD or DRAIN of one region. A load reaches all its copies at once."""
+    if size_bytes <= PIO_TRANSFER_BYTES:
+        return writes(design, size_bytes, count)
+    # It ends on a whole clock. The millionth keeps rounding from adding one.
+    moving_cycles = math.ceil((size_bytes - 1e-6) / design.dma_bytes_per_cycle)
+    cycles = design.link.dma_setup_cycles + moving_cycles
+    return Tally(count, count * cycles, count * size_bytes)
+
+
+def table_loads(design: Design, placement: Placement) -> Tally:
+    """The LOAD that follows a CONF."""
+    sizes = [region.table.size for region in placement.tables if region.table is not None]
+    return total(transfers(design, size_bytes) for size_bytes in sizes)
+
+
+def executions(design: Design, placement: Placement, iterations: int, bursts: int) -> Tally:
+    """EXEC: the columns take turns, so an iteration is four clocks, and the rows must fill."""
+    cycles = COLUMNS * (iterations - 1) + ROW_DELAY_CYCLES * placement.pes
+    asleep = cycles / 2 if cycles / design.clock_hz > SLEEP_SECONDS else 0.0
+    return Tally(bursts, bursts * (cycles + design.link.poll_cycles), 0, bursts * asleep)
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    """Their sum."""
+    return sum(tallies, Tally())
+
+
+def activity(
+    design: Design, placement: Placement, phase: str, lanes: Sequence[Tally], multiply_adds: int = 0
+) -> Activity:
+    """One phase on several lanes. Each holds a host core, which writes, waits for DMA or polls."""
+    whole = total(lanes)
+    demands = [(CORES, (whole.cycles - whole.asleep_cycles) / design.clock_hz)]
+    if phase in ("LOAD", "DRAIN"):
+        demands.append((DRAM, whole.moved_bytes))
+    return Activity(
+        phase,
+        "lane",
+        max(lane.cycles for lane in lanes) / design.clock_hz,
+        whole.count,
+        whole.moved_bytes,
+        multiply_adds,
+        len(lanes),
+        design.active_watts(placement.pes) * whole.cycles / design.clock_hz,
+        tuple(demands),
+    )

@@ -1,0 +1,61 @@
+"""Writing kernels for IMAX3, and running them. These names are public: docs/imax3-kernels.md."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mezzotint import _imax
+from mezzotint.analysis.imax.verify import verify
+from mezzotint.backends.imax.backend import make_backend
+from mezzotint.backends.imax.dot_product import DotProduct
+from mezzotint.backends.imax.kernels.paper import q3_k_kernel, q8_0_kernel
+from mezzotint.backends.imax.language import Kernel
+from mezzotint.backends.imax.mapper import map_kernel
+from mezzotint.backends.imax.runtime import Buffer, Simulator
+from mezzotint.blocks.processor import choose_processor
+from mezzotint.devices.registry import Device, find_device
+from mezzotint.errors import MezzotintError
+
+__all__ = [
+    "Buffer",
+    "DotProduct",
+    "Kernel",
+    "Simulator",
+    "device",
+    "fma",
+    "map_kernel",
+    "q3_k_kernel",
+    "q8_0_kernel",
+    "verify",
+]
+
+
+def device(
+    base: str | os.PathLike[str] = "imax3-fpga",
+    *,
+    kernels: Iterable[DotProduct] = (),
+    overrides: Mapping[str, Any] | None = None,
+) -> Device:
+    """A preset or a file with more kernels, for `load`, `estimate` and `verify`.
+
+    These kernels are offered each operation before the built-in ones are.
+    """
+    found, extra = find_device(base, overrides), tuple(kernels)
+    if found.kind != "imax":
+        raise MezzotintError(f"{found.name} is not an IMAX3 device. Start from imax3-fpga.")
+    if any(isinstance(kernel, Kernel) for kernel in extra):
+        raise MezzotintError("A kernel must be bound to an operation. Wrap it in a DotProduct.")
+    return replace(found, make_backend=partial(make_backend, extra=extra))
+
+
+def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> NDArray[np.float32]:
+    """a + b * c as the array truncates it. FML is fma(0, a, b), and FAD is fma(a, b, 1)."""
+    arrays = np.broadcast_arrays(*(np.asarray(x, np.float32) for x in (a, b, c)))
+    out, instruction_set = arrays[0].flatten(), choose_processor(1).instruction_set
+    _imax.multiply_add(out, arrays[1].ravel(), arrays[2].ravel(), instruction_set)
+    return out.reshape(arrays[0].shape)
