@@ -94,7 +94,7 @@ def test_devices_lists_the_presets(run):
         # With no model to open, these can only have been found before sampling.
         (["-m", "absent.gguf", "-o", "nowhere/a.png"], "folder does not exist"),
         (["-m", "absent.gguf", "--report", "nowhere/r.json"], "folder does not exist"),
-        (["-o", "a.jpg"], "pictures are PNG"),
+        (["-o", "a.gif"], "end the name in .png"),
         (["-o", "."], "it is a folder"),
         (["-o", "a.png", "--report", "a.png"], "another output"),
     ],

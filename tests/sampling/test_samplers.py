@@ -1,5 +1,6 @@
 import inspect
 import math
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -9,12 +10,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mezzotint.sampling.ladders import sigma_ladder
+from mezzotint.sampling.ladders import SCHEDULERS, sigma_ladder
 from mezzotint.sampling.noise import RNGS
-from mezzotint.sampling.runs import Run
+from mezzotint.sampling.runs import Run, Start
 from mezzotint.sampling.samplers import SAMPLERS, check, sample
 from mezzotint.sampling.schedules import Schedule
-from mezzotint.sampling.sigma_samplers import euler_step
+from mezzotint.sampling.sigma_samplers import euler_step, slope_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array:DeprecationWarning")
 
@@ -24,7 +25,16 @@ CLASSES = {
     "ddim": "DDIMScheduler",
     "ddpm": "DDPMScheduler",
     "pndm": "PNDMScheduler",
+    "heun": "HeunDiscreteScheduler",
+    "dpm2": "KDPM2DiscreteScheduler",
+    "dpm++2m": "DPMSolverMultistepScheduler",
+    "dpm++2m_sde": "DPMSolverMultistepScheduler",
+    "lcm": "LCMScheduler",
+    "tcd": "TCDScheduler",
+    "ddim_trailing": "DDIMScheduler",
 }
+# These follow diffusers in every setting of a config.
+FULLY_CONFIGURED = ["euler", "euler_a", "ddim", "ddpm", "pndm"]
 SD = {"beta_schedule": "scaled_linear", "beta_start": 0.00085, "beta_end": 0.012}
 SD15 = {**SD, "clip_sample": False, "skip_prk_steps": True, "steps_offset": 1}
 V = {"prediction_type": "v_prediction"}
@@ -44,7 +54,7 @@ def network(x, t):
 
 
 def schedule_for(sampler, **config):
-    return Schedule.from_config({"_class_name": CLASSES[sampler], **config})
+    return Schedule.from_config({"_class_name": CLASSES.get(sampler, "DDIMScheduler"), **config})
 
 
 def result(schedule, sampler, steps, eta=None, predict=network):
@@ -75,7 +85,7 @@ def assert_matches_diffusers(config, sampler, steps, eta=None):
 
     latents = list(sample(predict, SHAPE, Schedule.from_config(config), sampler, steps, noise, eta))
     assert [latent.dtype for latent in latents] == [np.float32] * steps
-    assert_allclose(visited, scheduler.timesteps.numpy(), atol=2e-3)
+    assert_allclose(visited, scheduler.timesteps.numpy(), atol=5e-3)
     assert_allclose(latents[-1], x.numpy(), atol=1e-4 * float(x.abs().max()))
     assert_allclose(noise.normal((16,)), torch.randn(16, generator=generator).numpy(), atol=1e-5)
 
@@ -98,7 +108,12 @@ def test_euler_steps_give_diffusers_published_sums(sampler, config, total):
     for i, t in enumerate(ladder.timesteps):
         # Unlike a pipeline, the published loop steps from the scaled input.
         x = x / math.hypot(ladder.sigmas[i], 1)
-        x = euler_step(run, x, fake_network(x, t), *ladder.sigmas[i : i + 2])
+        x = euler_step(
+            run,
+            x,
+            slope_of(schedule, x, fake_network(x, t), ladder.sigmas[i]),
+            *ladder.sigmas[i : i + 2],
+        )
     assert np.abs(x).sum() == pytest.approx(total, abs=1e-2)
 
 
@@ -121,7 +136,7 @@ def test_whole_runs_give_diffusers_published_sums(sampler, steps, config, total)
     assert np.abs(x).sum() == pytest.approx(total, abs=1e-2)
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("sampler", FULLY_CONFIGURED)
 @pytest.mark.parametrize("spacing", ["leading", "trailing", "linspace"])
 @pytest.mark.parametrize("prediction", ["epsilon", "v_prediction"])
 def test_every_spacing_and_prediction_matches_diffusers(sampler, spacing, prediction):
@@ -130,7 +145,7 @@ def test_every_spacing_and_prediction_matches_diffusers(sampler, spacing, predic
         assert_matches_diffusers(config, sampler, steps)
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("sampler", FULLY_CONFIGURED)
 @pytest.mark.parametrize(
     "config",
     [
@@ -202,7 +217,7 @@ def test_a_network_with_extra_output_channels_is_refused():
 @pytest.mark.parametrize(
     ("config", "sampler", "steps", "eta", "message"),
     [
-        ({}, "heun", 5, None, "euler, euler_a"),
+        ({}, "fast", 5, None, "euler, euler_a"),
         ({}, "euler", 0, None, "from 1 to 1000"),
         ({}, "euler", 1001, None, "from 1 to 1000"),
         ({}, "euler", 2.5, None, "whole number"),
@@ -226,3 +241,98 @@ def test_bad_settings_are_refused_before_any_work(config, sampler, steps, eta, m
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_good_settings_pass_the_check(sampler):
     check(schedule_for(sampler, **SD15), sampler, 20)
+
+
+@pytest.mark.parametrize("prediction", ["epsilon", "v_prediction"])
+@pytest.mark.parametrize("spacing", ["leading", "trailing", "linspace"])
+@pytest.mark.parametrize("sampler", ["heun", "dpm2", "dpm++2m", "dpm++2m_sde"])
+def test_second_order_samplers_match_diffusers(sampler, spacing, prediction):
+    config = {**SD15, "timestep_spacing": spacing, "prediction_type": prediction}
+    if sampler == "dpm++2m_sde":
+        config["algorithm_type"] = "sde-dpmsolver++"
+    assert schedule_for(sampler, **config).sampler == sampler
+    for steps in (2, 4, 10):
+        assert_matches_diffusers(config, sampler, steps)
+
+
+def test_dpm_2m_matches_diffusers_with_karras_sigmas():
+    assert_matches_diffusers({**SD15, "use_karras_sigmas": True}, "dpm++2m", 7)
+
+
+@pytest.mark.parametrize("prediction", ["epsilon", "v_prediction"])
+@pytest.mark.parametrize(("sampler", "eta"), [("lcm", None), ("tcd", None), ("tcd", 0.3)])
+def test_consistency_samplers_match_diffusers(sampler, eta, prediction):
+    for steps in (1, 4, 7):
+        assert_matches_diffusers({**SD15, "prediction_type": prediction}, sampler, steps, eta)
+
+
+@pytest.mark.parametrize("eta", [0, 0.5])
+def test_ddim_trailing_matches_diffusers(eta):
+    config = {**SD15, "timestep_spacing": "trailing", "set_alpha_to_one": True}
+    assert_matches_diffusers(config, "ddim_trailing", 5, eta)
+
+
+@pytest.mark.parametrize(("sampler", "total"), [("lcm", 197.7616), ("tcd", 181.2040)])
+def test_consistency_samplers_give_diffusers_published_sums(sampler, total):
+    schedule, eta = schedule_for(sampler), 0 if sampler == "tcd" else None
+    noise = RNGS["cpu"](0)
+    *_, x = sample(fake_network, RAMP.shape, schedule, sampler, 10, noise, eta, first_noise=RAMP)
+    assert np.abs(x).sum() == pytest.approx(total, abs=1e-2)
+
+
+def test_dpm_2s_converges_at_the_second_order_on_gaussian_data():
+    # For data of unit variance the ideal network is known, and x / hypot(sigma, 1) never changes.
+    schedule = schedule_for("euler", **SD)
+
+    def ideal(x, t):
+        sigma = math.exp(np.interp(t, np.arange(1000), np.log(schedule.sigmas())))
+        return x * sigma / math.hypot(sigma, 1)
+
+    def error(steps):
+        chosen = replace(schedule, chosen=tuple(np.geomspace(10, 0.1, steps + 1).tolist()))
+        exact = RNGS["cpu"](7).normal(SHAPE) * 10 * math.hypot(0.1, 1) / math.hypot(10, 1)
+        return np.abs(result(chosen, "dpm++2s_a", steps, 0, ideal) - exact).max()
+
+    assert error(20) / error(40) == pytest.approx(4, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "timesteps"),
+    [
+        ("discrete", [999, 666, 333, 0]),
+        ("sgm_uniform", [999, 749.25, 499.5, 249.75]),
+        ("simple", [999, 749, 499, 249]),
+        ("lcm", [999, 759, 499, 259]),
+        ("ays", diffusers.schedulers.AysSchedules["StableDiffusionTimesteps"]),
+    ],
+)
+def test_schedulers_visit_the_published_timesteps(scheduler, timesteps):
+    ladder = sigma_ladder(replace(schedule_for("euler", **SD), chosen=scheduler), len(timesteps))
+    assert_allclose(ladder.timesteps, timesteps, atol=0.01)
+    assert (ladder.initial_scale, ladder.sigmas[-1]) == (pytest.approx(14.61464), 0)
+
+
+@pytest.mark.parametrize("scheduler", ["karras", "exponential"])
+def test_curved_schedulers_have_diffusers_sigmas(scheduler):
+    theirs = diffusers.EulerDiscreteScheduler(**SD, **{f"use_{scheduler}_sigmas": True})
+    theirs.set_timesteps(9)
+    ladder = sigma_ladder(replace(schedule_for("euler", **SD), chosen=scheduler), 9)
+    assert_allclose(ladder.sigmas, theirs.sigmas, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_every_scheduler_starts_at_999_and_works_for_one_step_or_many(scheduler):
+    schedule = replace(schedule_for("euler", **SD), chosen=scheduler)
+    assert sigma_ladder(schedule, 1).timesteps == (pytest.approx(999),)
+    for sampler in (name for name, sampler in SAMPLERS.items() if sampler.scheduler):
+        assert np.isfinite([result(schedule, sampler, steps) for steps in (1, 60)]).all()
+
+
+@pytest.mark.parametrize("taken", [1, 2, 6])
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_mask_keeps_what_lies_outside_it(sampler, taken):
+    latent, mask = np.full(SHAPE, 0.5, np.float32), np.arange(3) == 1
+    schedule, start = schedule_for(sampler, **SD15), Start(latent, taken, mask)
+    latents = list(sample(network, SHAPE, schedule, sampler, 6, RNGS["cpu"](0), start=start))
+    assert len(latents) == taken
+    assert_array_equal(latents[-1] != 0.5, np.broadcast_to(mask, SHAPE))

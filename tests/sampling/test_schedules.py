@@ -27,10 +27,10 @@ def test_stable_diffusions_sigmas_are_the_known_ones():
         ("DDIMScheduler", "ddim"),
         ("DDPMScheduler", "ddpm"),
         ("PNDMScheduler", "pndm"),
-        ("DPMSolverMultistepScheduler", None),
+        ("DPMSolverMultistepScheduler", "dpm++2m"),
         ("UniPCMultistepScheduler", None),
-        ("HeunDiscreteScheduler", None),
-        ("LCMScheduler", None),
+        ("HeunDiscreteScheduler", "heun"),
+        ("LCMScheduler", "lcm"),
     ],
 )
 def test_a_class_names_its_sampler_and_supplies_absent_betas(class_name, sampler):

@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from mezzotint.backends.modelled import ModelledBackend
 from mezzotint.blocks.dtypes import F32, DType
 from mezzotint.blocks.processor import choose_processor
@@ -17,6 +15,7 @@ from mezzotint.graph.graph import Graph
 from mezzotint.pipeline.architecture import Architecture, read_architecture
 from mezzotint.pipeline.job import plan_job
 from mezzotint.pipeline.opened import open_checked, recipe_for
+from mezzotint.pipeline.prompts import blank_prompt
 from mezzotint.pipeline.published import PUBLISHED
 from mezzotint.pipeline.report import Report, modelled_report
 from mezzotint.pipeline.settings import default_settings, resolve_settings
@@ -80,7 +79,7 @@ def estimate(
     def lower(graph: Graph) -> Plan:
         return backend.lower(shapes.familiar(graph), shapes.types)
 
-    job = plan_job(shapes.architecture, settings, lambda _, n: np.zeros((1, n), np.int32), lower)
+    job = plan_job(shapes.architecture, settings, blank_prompt, lower)
     plain = Report(shapes.name, found.name, shapes.recipe, asdict(settings), {}, 0.0, ())
     return modelled_report(plain, found.design, backend, job.runs())
 

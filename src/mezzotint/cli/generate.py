@@ -12,20 +12,23 @@ from mezzotint.cli.summary import summary
 from mezzotint.devices.keys import parse_overrides
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.atomic import check_writable
+from mezzotint.formats.png import save_picture
 from mezzotint.pipeline.model import load
 from mezzotint.pipeline.result import picture_paths
 from mezzotint.pipeline.settings import MAX_BATCH_COUNT
+from mezzotint.pipeline.steps import PREVIEWS, Step
+from mezzotint.sampling.ladders import SCHEDULERS
 from mezzotint.sampling.samplers import SAMPLERS
 
 
 def generate(
-    model: options.Model,
+    model: options.WholeModel = None,
     prompt: Annotated[str, Option("--prompt", "-p", help="What to draw.")] = "",
     negative_prompt: Annotated[
         str, Option("--negative-prompt", "-n", help="What guidance steers away from.")
     ] = "",
     output: Annotated[
-        str, Option("--output", "-o", help="The PNG. A %d counts a batch from 0.")
+        str, Option("--output", "-o", help="A PNG, JPEG or WebP. A %d counts a batch from 0.")
     ] = "output.png",
     width: options.Width = None,
     height: options.Height = None,
@@ -41,13 +44,48 @@ def generate(
     sampling_method: Annotated[
         str | None, Option(help=f"{', '.join(SAMPLERS)}.", show_default=options.OWN)
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(help=f"{', '.join(SCHEDULERS)}.", show_default=options.OWN)
+    ] = None,
+    sigmas: Annotated[
+        str | None, Option(help="Noise levels such as 14.6,3.5,0, in place of the steps.")
+    ] = None,
     eta: Annotated[
-        float | None, Option(help="Fresh noise in a step.", show_default="euler_a 1, ddim 0")
+        float | None, Option(help="Fresh noise in a step.", show_default="the sampler's")
     ] = None,
     rng: Annotated[
         str, Option(help="Noise as from Philox (cuda) or PyTorch's CPU generator (cpu).")
     ] = "cuda",
-    prediction: Annotated[str | None, Option(help="eps or v.", show_default=options.OWN)] = None,
+    sampler_rng: Annotated[
+        str | None, Option(help="The noise that steps add.", show_default="as --rng")
+    ] = None,
+    clip_skip: Annotated[
+        int | None, Option(help="1 takes CLIP's last layer.", show_default="1, or 2 for SD 2")
+    ] = None,
+    init_img: Annotated[
+        str | None, Option("--init-img", "-i", help="A PNG, JPEG or WebP to start from.")
+    ] = None,
+    mask: Annotated[str | None, Option(help="White where it is to be repainted.")] = None,
+    strength: Annotated[float, Option(help="How much of it changes, from 0 to 1.")] = 0.75,
+    lora_model_dir: Annotated[str, Option(help="Where <lora:name:0.8> is looked for.")] = ".",
+    embd_dir: Annotated[
+        str | None, Option(help="Textual inversions, which the prompt calls by their names.")
+    ] = None,
+    diffusion_model: options.DiffusionModel = None,
+    clip_l: options.ClipL = None,
+    vae: options.Vae = None,
+    taesd: options.Taesd = None,
+    taesd_preview_only: Annotated[
+        bool, Option("--taesd-preview-only", help="Keep the VAE for the picture itself.")
+    ] = False,
+    preview: Annotated[
+        str | None, Option(help=f"Write a picture of each step: {', '.join(PREVIEWS)}.")
+    ] = None,
+    preview_path: Annotated[str, Option(help="Where it is written.")] = "preview.png",
+    preview_interval: Annotated[int, Option(help="Steps between two previews.")] = 1,
+    output_begin_idx: Annotated[int, Option(min=0, help="A batch's first number.")] = 0,
+    family: options.Family = None,
+    prediction: options.Prediction = None,
     dtype: options.Type = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
@@ -55,16 +93,33 @@ def generate(
     report: options.Report = None,
     disable_image_metadata: Annotated[
         bool,
-        Option("--disable-image-metadata", help="Keep the prompt and settings out of the PNG."),
+        Option("--disable-image-metadata", help="Keep the prompt and settings out of the file."),
     ] = False,
 ) -> None:
     """Draw pictures."""
+    extras = [path for path in (report, preview and preview_path) if path is not None]
     _check_outputs(
-        model, [*picture_paths(output, batch_count), *([] if report is None else [report])]
+        [model, diffusion_model, clip_l, vae, taesd],
+        [*picture_paths(output, batch_count, output_begin_idx), *extras],
     )
     loaded = load(
-        model, dtype=dtype, device=device, overrides=parse_overrides(sets or []), threads=threads
+        model,
+        dtype=dtype,
+        device=device,
+        overrides=parse_overrides(sets or []),
+        threads=threads,
+        diffusion_model=diffusion_model,
+        clip_l=clip_l,
+        vae=vae,
+        taesd=taesd,
+        taesd_preview_only=taesd_preview_only,
+        family=family,
     )
+
+    def show(step: Step) -> None:
+        if step.preview:
+            save_picture(step.preview, preview_path)
+
     with progress_bars() as progress:
         result = loaded.generate(
             prompt,
@@ -79,20 +134,41 @@ def generate(
             eta=eta,
             rng=rng,
             prediction=prediction,
+            scheduler=scheduler,
+            sigmas=None if sigmas is None else _parse_sigmas(sigmas),
+            sampler_rng=sampler_rng,
+            clip_skip=clip_skip,
+            init_img=init_img,
+            mask=mask,
+            strength=strength,
+            lora_model_dir=lora_model_dir,
+            embd_dir=embd_dir,
+            on_step=show,
+            preview=preview,
+            preview_interval=preview_interval,
             progress=progress,
         )
     if disable_image_metadata:
         for image in result.images:
             del image.info["parameters"]
-    for index, path in enumerate(result.save(output)):
+    for index, path in enumerate(result.save(output, output_begin_idx)):
         print(f"wrote {path} (seed {result.report.settings['seed'] + index})", file=sys.stderr)
     if report is not None:
         result.report.save(report)
     print(summary(result.report), file=sys.stderr)
 
 
-def _check_outputs(model: str, paths: list[str]) -> None:
-    taken = {Path(model).resolve()}
+def _parse_sigmas(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[] ").split(",")]
+    except ValueError as error:
+        raise MezzotintError(
+            f"The sigmas cannot be {text!r}. Give numbers with commas between, as in 14.6,3.5,0."
+        ) from error
+
+
+def _check_outputs(models: list[str | None], paths: list[str]) -> None:
+    taken = {Path(model).resolve() for model in models if model}
     for path in paths:
         check_writable(path)
         if (resolved := Path(path).resolve()) in taken and not resolved.is_char_device():

@@ -1,21 +1,18 @@
 """The `mezzotint` program: its commands, and how it ends."""
 
-import logging
-import signal
-import sys
 from typing import Annotated
 
 import typer
 
 from mezzotint.cli.convert import convert
 from mezzotint.cli.devices import devices
+from mezzotint.cli.ending import as_a_program
 from mezzotint.cli.estimate import estimate
 from mezzotint.cli.export import export
 from mezzotint.cli.generate import generate
 from mezzotint.cli.inspect import inspect
 from mezzotint.cli.reproduce import reproduce
 from mezzotint.cli.verify import verify
-from mezzotint.errors import MezzotintError
 from mezzotint.version import VERSION
 
 app = typer.Typer(
@@ -45,17 +42,6 @@ def _program(
 
 
 def main() -> None:
-    """Run a command. A user's mistake exits with 2, and Ctrl-C with 130."""
-    notes = logging.StreamHandler()
-    notes.setFormatter(logging.Formatter("note: %(message)s"))
-    logging.getLogger("mezzotint").addHandler(notes)
-    # Ending by an exception lets a half-written file be removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    """Run a command."""
+    with as_a_program():
         app(prog_name="mezzotint")
-    except MezzotintError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except MemoryError:
-        print("error: Out of memory. Close other programs, or ask for less.", file=sys.stderr)
-        sys.exit(2)

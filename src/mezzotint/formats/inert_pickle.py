@@ -38,8 +38,8 @@ class Opaque:
 def read_pickle(data: bytes, builders: Mapping[str, Callable[..., Any]]) -> tuple[Any, int]:
     """The first pickle in `data`, and its length in bytes. Raises ValueError if it is malformed.
 
-    A call of a global goes to its entry in `builders`, or else gives an Opaque. Dictionaries keep
-    only the items whose keys are strings or integers.
+    A call of a global goes to its entry in `builders`, or else gives an Opaque, or the
+    dictionary of the object's attributes. Only strings and integers are kept as keys.
     """
     stream = io.BytesIO(data)
     try:
@@ -112,6 +112,8 @@ class _Machine:
             case "SETITEM" | "SETITEMS", [dict(target), *items]:
                 target.update(_items(items))
                 return target
+            case "BUILD", [Opaque(), dict(attributes)]:
+                return attributes
             case "BUILD", [target, _]:
                 return target  # A state dict's `_metadata` arrives this way, and is not needed.
             case _, []:

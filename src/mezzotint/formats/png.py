@@ -1,12 +1,17 @@
-"""PNG files that carry their prompt and settings, as AUTOMATIC1111's web UI writes them."""
+"""Picture files that carry their prompt and settings, as AUTOMATIC1111's web UI writes them."""
 
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from mezzotint.formats.atomic import atomic_write
+
+_LOSSY_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+_LOSSY_QUALITY = 90
+_MAX_EXIF_CHARACTERS = 16_000  # A JPEG segment ends at 64 KiB, and a character takes up to 4 bytes.
 
 
 def parameters_text(prompt: str, negative_prompt: str, settings: Mapping[str, object]) -> str:
@@ -21,6 +26,18 @@ def parameters_text(prompt: str, negative_prompt: str, settings: Mapping[str, ob
         ", ".join(_setting(key, value) for key, value in settings.items() if value is not None)
     )
     return "\n".join(lines).strip()
+
+
+def save_picture(image: Image.Image, path: str | os.PathLike[str]) -> None:
+    """Write a JPEG or WebP, with the parameters as its EXIF comment, or else a PNG, by the name."""
+    if (kind := _LOSSY_FORMATS.get(Path(path).suffix.lower())) is None:
+        return save_png(image, path)
+    exif = Image.Exif()
+    if (text := image.info.get("parameters")) is not None:
+        comment = text[:_MAX_EXIF_CHARACTERS].encode("utf-16-be", errors="replace")
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.UserComment] = b"UNICODE\0" + comment
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        image.save(file, format=kind, quality=_LOSSY_QUALITY, exif=exif)
 
 
 def save_png(image: Image.Image, path: str | os.PathLike[str]) -> None:

@@ -22,6 +22,22 @@ _BITS = {name: bits for bits, names in _TYPES_BY_BITS.items() for name in names.
 
 def read_safetensors(file: MappedFile) -> dict[str, FileTensor]:
     """The file's tensors under the file's own names. Only the header is read."""
+    header, data_start = _read_header(file)
+    header.pop("__metadata__", None)
+    if len(header) > MAX_ENTRIES:
+        raise file.damaged(f"it lists {len(header):,} tensors, and the limit is {MAX_ENTRIES:,}")
+    return map_tensors(
+        file, [_extent(file, name, entry, data_start) for name, entry in header.items()]
+    )
+
+
+def read_metadata(file: MappedFile) -> dict[str, Any]:
+    """What the file says about itself, if anything."""
+    metadata = _read_header(file)[0].get("__metadata__")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _read_header(file: MappedFile) -> tuple[dict[str, Any], int]:
     if identify(file) is not SAFETENSORS:
         raise wrong_kind(file, SAFETENSORS.description)
     header_bytes = int.from_bytes(file.memory[:8], "little")
@@ -30,14 +46,7 @@ def read_safetensors(file: MappedFile) -> dict[str, FileTensor]:
     data_start = 8 + header_bytes
     if data_start > len(file.memory):
         raise file.cut_short(data_start)
-
-    header = parse_object(file, file.memory[8:data_start], "its header")
-    header.pop("__metadata__", None)
-    if len(header) > MAX_ENTRIES:
-        raise file.damaged(f"it lists {len(header):,} tensors, and the limit is {MAX_ENTRIES:,}")
-    return map_tensors(
-        file, [_extent(file, name, entry, data_start) for name, entry in header.items()]
-    )
+    return parse_object(file, file.memory[8:data_start], "its header"), data_start
 
 
 def _extent(file: MappedFile, name: str, entry: Any, data_start: int) -> Extent:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from mezzotint.graph.graph import Graph
 from mezzotint.pipeline.architecture import Architecture
+from mezzotint.pipeline.prompt_syntax import split_loras
+from mezzotint.pipeline.prompts import Prompt
 from mezzotint.pipeline.settings import Settings
 from mezzotint.plan.plan import Plan
 from mezzotint.sampling.noise import RNGS
+from mezzotint.sampling.runs import Start
 from mezzotint.sampling.samplers import sample
-
-Tokens = NDArray[np.int32]  # (pieces, positions)
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,18 @@ class Job:
 
     architecture: Architecture
     settings: Settings
-    prompts: tuple[Tokens, ...]  # the prompt before the negative prompt, if both are needed
+    prompts: tuple[Prompt, ...]  # the prompt before the negative prompt, if both are needed
     text: Plan | None
     unets: dict[int, Plan]  # by the number of pieces in a prompt; 0 for no prompt
     vae: Plan | None
+    encoder: Plan | None = None  # for a picture to start from
+    preview: Plan | None = None  # It is no part of the runs, or of their cost.
 
     @property
     def plans(self) -> list[Plan]:
         """Every plan, in running order."""
-        return [plan for plan in (self.text, *self.unets.values(), self.vae) if plan]
+        plans = self.text, self.encoder, *self.unets.values(), self.preview, self.vae
+        return [plan for plan in plans if plan]
 
     @property
     def weight_names(self) -> list[str]:
@@ -40,16 +44,17 @@ class Job:
 
     def runs(self) -> list[tuple[Plan, int]]:
         """Each plan in running order, with the number of times that it runs."""
-        pieces = Counter(len(tokens) for tokens in self.prompts)
+        pieces = Counter(map(len, self.prompts))
         images = self.settings.batch_count
         calls = images * self._calls_for_a_sample()
         runs = [(plan, calls * (pieces[count] or 1)) for count, plan in self.unets.items()]
         first = [(self.text, sum(pieces.elements()))] if self.text else []
+        first += [(self.encoder, 1 + self.architecture.inpaints)] if self.encoder else []
         return first + runs + ([(self.vae, images)] if self.vae else [])
 
-    def multiply_adds(self, stage: str) -> int:
-        """The work of a stage."""
-        return sum(plan.multiply_adds * n for plan, n in self.runs() if plan.stage == stage)
+    def multiply_adds(self, *plans: Plan) -> int:
+        """The work of these plans, over all their runs."""
+        return sum(p.multiply_adds * n for p, n in self.runs() if any(p is one for one in plans))
 
     def _calls_for_a_sample(self) -> int:
         """Some samplers call the network more than once a step, so let this one run on nothing."""
@@ -60,29 +65,30 @@ class Job:
             return np.zeros_like(x)
 
         schedule, method = settings.schedule(self.architecture), settings.sampling_method
-        list(sample(predict, (1,), schedule, method, settings.steps, RNGS["cpu"](0), settings.eta))
+        noise, start = RNGS["cpu"](0), Start(np.zeros(1, np.float32), settings.steps_taken)
+        list(
+            sample(
+                predict, (1,), schedule, method, settings.steps, noise, settings.eta, start=start
+            )
+        )
         return len(timesteps)
 
     def working_bytes(self) -> int:
         """The most memory that the job holds at once, apart from weights."""
-        arenas: dict[str, int] = {}
-        for plan in self.plans:
-            arenas[plan.stage] = arenas.get(plan.stage, 0) + sum(plan.arenas_bytes.values())
+        together = [[self.text], [self.encoder], [*self.unets.values(), self.preview], [self.vae]]
+        arenas = [sum(sum(p.arenas_bytes.values()) for p in plans if p) for plans in together]
         pixels = self.settings.width * self.settings.height
         sample_bytes = 4 * self.architecture.unet.in_channels * pixels // self.architecture.scale**2
         # Pillow holds 4 bytes a pixel, and making a picture takes a few float copies of it.
-        return (
-            max(arenas.values())
-            + self.settings.batch_count * (sample_bytes + 4 * pixels)
-            + 48 * pixels
-        )
+        return max(arenas) + self.settings.batch_count * (sample_bytes + 4 * pixels) + 48 * pixels
 
 
 def plan_job(
     architecture: Architecture,
     settings: Settings,
-    encode: Callable[[str, int], Tokens],
+    encode: Callable[[str, int], Prompt],
     lower: Callable[[Graph], Plan],
+    preview: Graph | None = None,
 ) -> Job:
     """Build and lower the graphs that these settings need. `encode` is the tokenizer."""
     size = settings.height, settings.width
@@ -92,11 +98,20 @@ def plan_job(
 
     # The mix is scale * prompt + (1 - scale) * negative, and a term with no share is not run.
     shares = (
-        (settings.prompt, settings.cfg_scale),
+        (split_loras(settings.prompt)[0], settings.cfg_scale),
         (settings.negative_prompt, 1 - settings.cfg_scale),
     )
     length = architecture.text.max_position_embeddings
     prompts = tuple(encode(text, length) for text, share in shares if share)
     unets = {n: lower(architecture.unet_graph(*size, pieces=n)) for n in set(map(len, prompts))}
-    text, vae = lower(architecture.text_graph()), lower(architecture.vae_graph(*size))
-    return Job(architecture, settings, prompts, text, unets, vae)
+    inversions = any(prompt.learned for prompt in prompts)
+    return Job(
+        architecture,
+        settings,
+        prompts,
+        text=lower(architecture.text_graph(settings.clip_skip, inversions=inversions)),
+        unets=unets,
+        vae=lower(architecture.vae_graph(*size)),
+        encoder=None if settings.strength is None else lower(architecture.encoder_graph(*size)),
+        preview=None if preview is None else lower(preview),
+    )

@@ -1,6 +1,7 @@
 """Running a Job's stages in turn, with a clock on each."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -10,11 +11,14 @@ from PIL import Image
 
 from mezzotint.backends.program import Array, Backend, Program
 from mezzotint.blocks.dtypes import Encoded
-from mezzotint.errors import MezzotintError
+from mezzotint.errors import Cancelled, MezzotintError
+from mezzotint.pipeline import latents
+from mezzotint.pipeline.canvas import Beginning, Canvas, begin
 from mezzotint.pipeline.job import Job
+from mezzotint.pipeline.prompts import Prompt, piece_inputs, weighted
+from mezzotint.pipeline.steps import Step, Watcher
 from mezzotint.plan.plan import Plan
 from mezzotint.plan.timeline import Span
-from mezzotint.sampling.noise import RNGS
 from mezzotint.sampling.samplers import sample
 
 # Called with a stage's name and the fraction of it that is done.
@@ -59,70 +63,123 @@ class Run:
         self._release, self._progress = release, progress
         self.spans: list[Span] = []
 
-    def pictures(self) -> list[Image.Image]:
-        """Encode the prompts, denoise every sample, then decode every sample."""
+    def pictures(
+        self, canvas: Canvas | None = None, watcher: Watcher | None = None
+    ) -> list[Image.Image]:
+        """Encode the prompts and any canvas, denoise every sample, then decode every sample."""
         job = self._job
         # An overflow in a sampler is reported by the check on its result.
         with np.errstate(all="ignore"):
-            contexts = self._encode(job.text) if job.text else []
-            samples = self._denoise(contexts)
-            return self._decode(job.vae, samples) if job.vae else list(map(_picture, samples))
+            contexts = self._encode_prompts(job.text) if job.text else []
+            encoded = self._encode_canvas(job.encoder, canvas) if job.encoder and canvas else []
+            beginnings = (
+                begin(job.architecture, job.settings, canvas, encoded, index)
+                for index in range(job.settings.batch_count)
+            )
+            samples = self._denoise(contexts, beginnings, watcher)
+            if job.vae:
+                return self._decode(job.vae, samples)
+            return list(map(latents.to_picture, samples))
 
-    def _encode(self, plan: Plan) -> list[Array]:
-        positions = np.arange(plan.inputs["positions"].shape[0], dtype=np.float32)[:, None]
+    def _encode_prompts(self, plan: Plan) -> list[Array]:
+        def encode(stage: _Stage, prompt: Prompt, piece: int) -> Array:
+            features = stage.run(0, **piece_inputs(prompt, piece, plan.output.shape[-1]))
+            return stage.checked(weighted(features, prompt.weights[piece]))
+
         with self._stage(plan) as stage:
             return [
-                np.concatenate(
-                    [stage.run(0, tokens=p[:, None], positions=positions) for p in pieces]
-                )
-                for pieces in self._job.prompts
+                np.concatenate([encode(stage, prompt, piece) for piece in range(len(prompt))])
+                for prompt in self._job.prompts
             ]
 
-    def _denoise(self, contexts: list[Array]) -> list[Array]:
+    def _encode_canvas(self, plan: Plan, canvas: Canvas) -> list[Array]:
+        architecture = self._job.architecture
+        assert architecture.vae
+        with self._stage(plan, name="encode") as stage:
+            return [
+                stage.run(0, picture=latents.encoder_input(architecture.vae, pixels))
+                for pixels in canvas.to_encode(architecture)
+            ]
+
+    def _denoise(
+        self, contexts: list[Array], beginnings: Iterator[Beginning], watcher: Watcher | None
+    ) -> list[Array]:
         job, settings = self._job, self._job.settings
-        plans = list(job.unets.values())
         passes = [
-            (list(job.unets).index(len(tokens)), {"context": context})
-            for tokens, context in zip(job.prompts, contexts, strict=True)
+            (list(job.unets).index(len(prompt)), {"context": context})
+            for prompt, context in zip(job.prompts, contexts, strict=True)
         ] or [(0, {})]
 
         # Samplers are channels-first, because a seed's noise is drawn in that order.
-        def predict(stage: _Stage, x: Array, timestep: float) -> Array:
+        def predict(stage: _Stage, more_channels: Array | None, x: Array, timestep: float) -> Array:
+            x = x if more_channels is None else np.concatenate([x, more_channels], axis=1)
             inputs = {"sample": x[0].transpose(1, 2, 0), "timestep": np.array(timestep, np.float32)}
             output, *negative = (stage.run(index, **inputs, **more) for index, more in passes)
             if negative:
                 output = negative[0] + settings.cfg_scale * (output - negative[0])
             return output.transpose(2, 0, 1)[None]
 
-        height, width, channels = plans[0].output.shape
-        samples = []
-        with self._stage(*plans) as stage:
-            for seed in range(settings.seed, settings.seed + settings.batch_count):
-                for x in sample(
-                    partial(predict, stage),
-                    (1, channels, height, width),
+        samples, expected = [], deque[Array](maxlen=1)
+        with self._stage(*job.unets.values()) as stage:
+            report = self._step_reporter(watcher, expected)
+            for image, beginning in enumerate(beginnings):
+                steps = sample(
+                    partial(predict, stage, beginning.more_channels),
+                    beginning.first_noise.shape,
                     settings.schedule(job.architecture),
                     settings.sampling_method,
                     settings.steps,
-                    RNGS[settings.rng](seed),
+                    beginning.noise,
                     settings.eta,
-                ):
+                    first_noise=beginning.first_noise,
+                    start=beginning.start,
+                    observe=expected.append if watcher and watcher.preview else None,
+                )
+                for number, x in enumerate(steps, 1):
                     stage.checked(x)
+                    report(image, number)
                 samples.append(x[0].transpose(1, 2, 0))
         return samples
 
+    def _step_reporter(
+        self, watcher: Watcher | None, expected: deque[Array]
+    ) -> Callable[[int, int], None]:
+        """Tells the watcher of an image's step. `expected` ends with the newest clean latent."""
+        job = self._job
+        program = Program(self._backend, job.preview, self._weights) if job.preview else None
+
+        def preview(watcher: Watcher) -> Image.Image:
+            latent = expected[-1][0].transpose(1, 2, 0)
+            if program and (config := watcher.decoder(job.architecture)):
+                output = program.run({"latent": latents.decoder_input(config, latent)})
+                return latents.decoded_picture(config, output)
+            return latents.projected_picture(latent) if job.vae else latents.to_picture(latent)
+
+        def report(image: int, number: int) -> None:
+            if watcher is None:
+                return
+            due = watcher.preview and number % watcher.interval == 0
+            step = Step(image, number, job.settings.steps_taken, preview(watcher) if due else None)
+            if watcher.on_step(step) is False:
+                raise Cancelled(f"Cancelled after step {number} of {step.count}.")
+
+        return report
+
     def _decode(self, plan: Plan, samples: list[Array]) -> list[Image.Image]:
-        assert self._job.architecture.vae
-        factor = self._job.architecture.vae.scaling_factor
+        config = self._job.architecture.vae
+        assert config
         with self._stage(plan) as stage:
-            return [_picture(stage.run(0, latent=latent / factor)) for latent in samples]
+            outputs = (stage.run(0, latent=latents.decoder_input(config, x)) for x in samples)
+            return [latents.decoded_picture(config, output) for output in outputs]
 
     @contextmanager
-    def _stage(self, *plans: Plan) -> Iterator[_Stage]:
-        name, began = plans[0].stage, time.perf_counter()
+    def _stage(self, *plans: Plan, name: str | None = None) -> Iterator[_Stage]:
+        """`name` is for progress and errors, where the plans' stage would be ambiguous."""
+        stage, began = plans[0].stage, time.perf_counter()
+        name = name or stage
         self._progress(name, 0.0)
         programs = [Program(self._backend, plan, self._weights) for plan in plans]
-        yield _Stage(name, programs, self._job.multiply_adds(name), self._progress)
+        yield _Stage(name, programs, self._job.multiply_adds(*plans), self._progress)
 
         start_seconds = self._end_seconds()
         while programs:  # emptying the list frees the arenas and ends the threads
@@ -132,14 +189,10 @@ class Run:
         end_seconds = self._end_seconds()
         rest = time.perf_counter() - began - (end_seconds - start_seconds)
         self.spans.append(
-            Span(name, f"{name}.other", (), "Other", "host", end_seconds, rest, 1, 0, 0, "measured")
+            Span(
+                stage, f"{name}.other", (), "Other", "host", end_seconds, rest, 1, 0, 0, "measured"
+            )
         )
 
     def _end_seconds(self) -> float:
         return self.spans[-1].start_seconds + self.spans[-1].seconds if self.spans else 0.0
-
-
-def _picture(values: Array) -> Image.Image:
-    """From channels in -1..1 to an RGB or grey picture."""
-    levels = np.rint(np.clip(values / 2 + 0.5, 0, 1) * 255).astype(np.uint8)
-    return Image.fromarray(levels[..., 0] if levels.shape[-1] == 1 else levels)

@@ -4,8 +4,11 @@ import logging
 import math
 import numbers
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from mezzotint.errors import MezzotintError
 from mezzotint.pipeline.architecture import Architecture
@@ -37,10 +40,30 @@ class Settings:
     eta: float | None
     rng: str
     prediction: str
+    scheduler: str | None = None
+    sigmas: tuple[float, ...] | None = None
+    sampler_rng: str | None = None
+    clip_skip: int | None = None
+    strength: float | None = None  # None without a picture to start from
+
+    @property
+    def follows_sdcpp(self) -> bool:
+        """Whether the details on which they differ go as in stable-diffusion.cpp, or diffusers."""
+        return self.scheduler is not None or self.sigmas is not None
+
+    @property
+    def steps_taken(self) -> int:
+        """A run from a picture takes only the last of its steps, and always at least one."""
+        if self.strength is None:
+            return self.steps
+        if self.follows_sdcpp:
+            return min(self.steps, int(np.float32(self.steps) * np.float32(self.strength)) + 1)
+        return max(1, int(self.steps * self.strength))
 
     def schedule(self, architecture: Architecture) -> Schedule:
-        """The model's schedule, with the prediction type that was asked for."""
-        return replace(architecture.schedule, prediction=self.prediction)
+        """The model's schedule, with the prediction type and the levels that were asked for."""
+        chosen = self.sigmas or self.scheduler
+        return replace(architecture.schedule, prediction=self.prediction, chosen=chosen)
 
 
 def default_settings() -> dict[str, Any]:
@@ -58,6 +81,7 @@ def resolve_settings(architecture: Architecture, **asked: Any) -> Settings:
     if asked["sampling_method"] is None:
         asked["sampling_method"] = _own_sampler(architecture.schedule)
 
+    asked |= _levels(architecture.schedule, asked) | _conditioning(architecture, asked)
     for key in ("width", "height"):
         asked[key] = _side(key, asked[key], math.lcm(8, architecture.scale))
     asked["steps"] = _whole("number of steps", asked["steps"], 1, architecture.schedule.train_steps)
@@ -66,8 +90,8 @@ def resolve_settings(architecture: Architecture, **asked: Any) -> Settings:
     asked["seed"] = secrets.randbits(31) if seed < 0 else seed
     asked["cfg_scale"] = _finite("CFG scale", asked["cfg_scale"])
     asked["eta"] = None if asked["eta"] is None else _finite("eta", asked["eta"])
-    for key, options in (("rng", tuple(RNGS)), ("prediction", ("eps", "v"))):
-        if asked[key] not in options:
+    for key, options in (("rng", RNGS), ("sampler_rng", RNGS), ("prediction", ("eps", "v"))):
+        if asked.get(key) not in tuple(options) and (key != "sampler_rng" or asked.get(key)):
             raise MezzotintError(
                 f"There is no {key} {asked[key]!r}. Choose from {', '.join(options)}."
             )
@@ -86,6 +110,33 @@ def resolve_settings(architecture: Architecture, **asked: Any) -> Settings:
     if settings.prompt or settings.negative_prompt:
         _log.warning("This model is unconditional, so the prompt has no effect.")
     return replace(settings, prompt="", negative_prompt="", cfg_scale=1.0)
+
+
+def _levels(schedule: Schedule, asked: dict[str, Any]) -> dict[str, Any]:
+    """The scheduler, or the sigmas with the steps that they imply."""
+    sigmas, scheduler = asked.get("sigmas"), asked.get("scheduler")
+    if sigmas is not None:
+        listed = sigmas if isinstance(sigmas, Iterable) else [sigmas]
+        levels = tuple(_finite("sigma", sigma) for sigma in listed)
+        if len(levels) < 2:
+            raise MezzotintError("A step needs a sigma at each end. Give at least two.")
+        return {"sigmas": levels, "steps": len(levels) - 1, "scheduler": None}
+    sampler = samplers.SAMPLERS.get(asked["sampling_method"])
+    if scheduler is None and schedule.assumed and sampler:
+        scheduler = sampler.scheduler
+    return {"scheduler": None if scheduler is None else str(scheduler)}
+
+
+def _conditioning(architecture: Architecture, asked: dict[str, Any]) -> dict[str, Any]:
+    strength, clip_skip = asked.get("strength"), asked.get("clip_skip")
+    if strength is not None and not 0 <= (strength := _finite("strength", strength)) <= 1:
+        raise MezzotintError(f"The strength cannot be {strength:g}. Give a number from 0 to 1.")
+    # stable-diffusion.cpp takes 0 or less for the model's own.
+    unset = clip_skip is None or (isinstance(clip_skip, numbers.Integral) and int(clip_skip) <= 0)
+    if unset or not architecture.text:
+        return {"strength": strength, "clip_skip": None}
+    most = architecture.text.num_hidden_layers + architecture.own_clip_skip - 1
+    return {"strength": strength, "clip_skip": _whole("clip skip", clip_skip, 1, most)}
 
 
 def _own_sampler(schedule: Schedule) -> str:

@@ -30,13 +30,16 @@ class Tokenizer:
     vocab_size: int
     """One more than the largest id: the rows that a token embedding must have."""
 
+    eos: int
+    """The token that ends a piece."""
+
     def __init__(self, spec: Mapping[str, Any]) -> None:
         vocab, merges = _tables(spec)
         pad_token = spec.get("pad_token")
         if not isinstance(pad_token, str) or pad_token not in vocab:
             raise _damaged(f"its pad_token, {reprlib.repr(pad_token)}, is not in its vocabulary")
         self.vocab_size = max(vocab.values()) + 1
-        self._bos, self._eos, self._pad = vocab[_BOS], vocab[_EOS], vocab[pad_token]
+        self._bos, self.eos, self._pad = vocab[_BOS], vocab[_EOS], vocab[pad_token]
 
         model = models.BPE(vocab, merges, unk_token=_EOS, end_of_word_suffix=_WORD_END)
         self._encoder = tokenizers.Tokenizer(model)
@@ -55,22 +58,30 @@ class Tokenizer:
 
     def encode(self, text: str, length: int = 77) -> NDArray[np.int32]:
         """Ids of shape (pieces, length). Each piece has its own start, end and padding."""
-        if length < 3:
-            raise MezzotintError(
-                f"A text encoder with {length} positions has no room for a prompt. "
-                "Check max_position_embeddings in its config."
-            )
+        return self.pieces(self.ids(text), length)
+
+    def ids(self, text: str) -> list[int]:
+        """The text's own tokens."""
         if not _is_unicode(text):
             raise MezzotintError(
                 "The prompt has bytes that are not valid text. "
                 "Set the terminal, or save the script, to use UTF-8."
             )
-        ids = self._encoder.encode(text).ids
+        ids: list[int] = self._encoder.encode(text).ids
+        return ids
+
+    def pieces(self, ids: list[int], length: int) -> NDArray[np.int32]:
+        """Cut tokens into rows of `length`, each with its own start, end and padding."""
+        if length < 3:
+            raise MezzotintError(
+                f"A text encoder with {length} positions has no room for a prompt. "
+                "Check max_position_embeddings in its config."
+            )
         room = length - 2
         pieces = [ids[start : start + room] for start in range(0, len(ids), room)] or [[]]
         rows = np.full((len(pieces), length), self._pad, np.int32)
         for row, piece in zip(rows, pieces, strict=True):
-            row[: len(piece) + 2] = [self._bos, *piece, self._eos]
+            row[: len(piece) + 2] = [self._bos, *piece, self.eos]
         return rows
 
 

@@ -1,7 +1,8 @@
 """The timesteps and noise levels that a run descends through."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -33,6 +34,11 @@ def spaced_timesteps(schedule: Schedule, steps: int, default_spacing: str) -> Ta
 
 def whole_timesteps(schedule: Schedule, steps: int) -> list[int]:
     """Descending timesteps for the samplers that look their alphas up by index."""
+    if schedule.chosen is not None:
+        raise ValueError(
+            "ddim, ddpm and pndm take their timesteps from the model. Leave out the scheduler and "
+            "the sigmas, or use ddim_trailing or euler."
+        )
     timesteps = [round(t) for t in spaced_timesteps(schedule, steps, "leading").tolist()]
     if timesteps[0] >= schedule.train_steps:
         raise ValueError(
@@ -58,8 +64,105 @@ SIGMA_CURVES: Mapping[str, Callable[[float, float, int], Table]] = {
 }
 
 
+# Align Your Steps (Sabour et al. 2024): the levels that it publishes for ten steps of SD 1.5.
+_AYS_SIGMAS = (
+    *(14.6146412293, 6.4745760956, 3.8636745985, 2.6946151520, 1.8841921177, 1.3943805092),
+    *(0.9642583904, 0.6523686016, 0.3977456272, 0.1515232662, 0.0291671582),
+)
+_LCM_TRAINING_STEPS = 50
+
+
+def _at(trained: Table, timesteps: Table) -> Table:
+    """The levels at these timesteps, which are interpolated in the logarithm."""
+    levels: Table = np.exp(np.interp(timesteps, np.arange(len(trained)), np.log(trained)))
+    return levels
+
+
+def _ays(trained: Table, steps: int) -> Table:
+    places = np.linspace(0, len(_AYS_SIGMAS) - 1, steps + 1, dtype=np.float64)
+    return _at(np.array(_AYS_SIGMAS), places)[:-1]
+
+
+def _simple(trained: Table, steps: int) -> Table:
+    # In single precision, where stable-diffusion.cpp's ties fall.
+    offsets = np.arange(steps, dtype=np.float32) * (np.float32(len(trained)) / np.float32(steps))
+    return trained.take(len(trained) - 1 - offsets.astype(np.int64))
+
+
+def _lcm(trained: Table, steps: int) -> Table:
+    skipped = np.arange(steps) * _LCM_TRAINING_STEPS // steps
+    return trained[len(trained) - 1 - skipped * (len(trained) // _LCM_TRAINING_STEPS)]
+
+
+# stable-diffusion.cpp's schedulers: from the trained levels and a number of steps to their levels.
+SCHEDULERS: Mapping[str, Callable[[Table, int], Table]] = {
+    "discrete": lambda trained, n: _at(trained, np.linspace(len(trained) - 1, 0, n)),
+    "karras": lambda trained, n: _karras(trained[-1], trained[0], n),
+    "exponential": lambda trained, n: _exponential(trained[-1], trained[0], n),
+    "sgm_uniform": lambda trained, n: _at(trained, np.linspace(len(trained) - 1, 0, n + 1)[:-1]),
+    "simple": _simple,
+    "ays": _ays,
+    "lcm": _lcm,
+}
+
+
+def timestep_at(schedule: Schedule, sigma: float) -> float:
+    """The timestep, perhaps fractional, at which the network was trained on this level."""
+    return _timesteps_at(schedule.sigmas(), np.array([sigma]))[0]
+
+
+def _timesteps_at(trained: Table, sigmas: Table) -> tuple[float, ...]:
+    return tuple(np.interp(np.log(sigmas), np.log(trained), np.arange(len(trained))).tolist())
+
+
+def _chosen_ladder(schedule: Schedule, steps: int) -> Ladder:
+    """The ladder that the user chose, by a scheduler's name or level by level."""
+    trained, chosen = schedule.sigmas(), schedule.chosen
+    if isinstance(chosen, tuple):
+        falls = all(high > low for high, low in pairwise(chosen))
+        if len(chosen) != steps + 1 or not (falls and chosen[-1] >= 0 and chosen[0] < 1e6):
+            raise ValueError("The sigmas must fall, and end at 0 or above, as in 14.6,3.5,0.8,0.")
+        sigmas = chosen
+    elif chosen is not None and chosen in SCHEDULERS:
+        sigmas = (*SCHEDULERS[chosen](trained, steps).tolist(), 0.0)
+    else:
+        raise ValueError(f"There is no scheduler {chosen!r}. Choose from {', '.join(SCHEDULERS)}.")
+    return Ladder(_timesteps_at(trained, np.array(sigmas[:-1])), sigmas, sigmas[0])
+
+
+def preferred_ladder(schedule: Schedule, steps: int, scheduler: str) -> Ladder:
+    """The ladder of a sampler that has a scheduler of its own, unless the user chose another."""
+    if schedule.chosen is not None:
+        return _chosen_ladder(schedule, steps)
+    return _from_unit_variance(_chosen_ladder(replace(schedule, chosen=scheduler), steps))
+
+
+def multistep_ladder(schedule: Schedule, steps: int) -> Ladder:
+    """diffusers' ladder for DPM-Solver++, which spaces one more timestep and drops the last."""
+    if schedule.chosen is not None:
+        return _chosen_ladder(schedule, steps)
+    trained = schedule.sigmas()
+    if schedule.sigma_curve is not None:
+        sigmas = SIGMA_CURVES[schedule.sigma_curve](trained[-1], trained[0], steps)
+        timesteps = np.array(_timesteps_at(trained, sigmas))
+        timesteps = timesteps.round() if schedule.sigma_curve == "karras" else timesteps // 1
+    else:
+        points = steps if schedule.spacing == "trailing" else steps + 1
+        timesteps = spaced_timesteps(schedule, points, "linspace")[:steps].round()
+        sigmas = _at(trained, timesteps)
+    last = 0.0 if schedule.ends_at_zero else float(trained[0])
+    return _from_unit_variance(Ladder(tuple(timesteps.tolist()), (*sigmas.tolist(), last), 0.0))
+
+
+def _from_unit_variance(ladder: Ladder) -> Ladder:
+    """Start as the samplers do whose network first sees the noise unscaled."""
+    return replace(ladder, initial_scale=float(np.hypot(ladder.sigmas[0], 1)))
+
+
 def sigma_ladder(schedule: Schedule, steps: int) -> Ladder:
-    """The ladder for the samplers that integrate over sigma."""
+    """The ladder that the user chose, or else the one that diffusers' Euler scheduler builds."""
+    if schedule.chosen is not None:
+        return _chosen_ladder(schedule, steps)
     trained = schedule.sigmas()
     indices = np.arange(schedule.train_steps)
     timesteps = spaced_timesteps(schedule, steps, "linspace")
@@ -72,7 +175,7 @@ def sigma_ladder(schedule: Schedule, steps: int) -> Ladder:
                 "Correct sigma_max and sigma_min in the scheduler config."
             )
         sigmas = SIGMA_CURVES[schedule.sigma_curve](high, low, steps)
-        timesteps = np.interp(np.log(sigmas), np.log(trained), indices)
+        timesteps = np.array(_timesteps_at(trained, sigmas))
     last = 0.0 if schedule.ends_at_zero else float(trained[0])
     # diffusers counts the signal's unit variance in the first latent for this spacing alone.
     scale = np.hypot(sigmas[0], 1) if schedule.spacing == "leading" else sigmas[0]

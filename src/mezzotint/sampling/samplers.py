@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
 
 from . import alpha_samplers, sigma_samplers
 from .noise import Array, Noise
-from .runs import Predict, Run
+from .runs import Predict, Run, Start
 from .schedules import Schedule
 
 
@@ -22,14 +22,26 @@ class Sampler:
     eta: float
     """How much fresh noise a step adds by default: 0 for none, 1 for the ancestral amount."""
     takes_eta: bool = False
+    scheduler: str | None = "discrete"
+    """stable-diffusion.cpp's choice for it. None if it takes no scheduler."""
 
 
 SAMPLERS: Mapping[str, Sampler] = {
     "euler": Sampler(sigma_samplers.euler, eta=0.0),
     "euler_a": Sampler(sigma_samplers.euler_ancestral, eta=1.0, takes_eta=True),
-    "ddim": Sampler(alpha_samplers.ddim, eta=0.0, takes_eta=True),
-    "ddpm": Sampler(alpha_samplers.ddpm, eta=1.0),
-    "pndm": Sampler(alpha_samplers.pndm, eta=0.0),
+    "heun": Sampler(sigma_samplers.heun, eta=0.0),
+    "dpm2": Sampler(sigma_samplers.dpm2, eta=0.0),
+    "dpm++2s_a": Sampler(sigma_samplers.dpm_2s_ancestral, eta=1.0, takes_eta=True),
+    "dpm++2m": Sampler(sigma_samplers.dpm_2m, eta=0.0),
+    "dpm++2m_sde": Sampler(sigma_samplers.dpm_2m, eta=1.0, takes_eta=True),
+    "lcm": Sampler(sigma_samplers.lcm, eta=1.0, scheduler="lcm"),
+    "tcd": Sampler(sigma_samplers.tcd, eta=0.0, takes_eta=True, scheduler="lcm"),
+    "ddim_trailing": Sampler(
+        sigma_samplers.ddim_trailing, eta=0.0, takes_eta=True, scheduler="simple"
+    ),
+    "ddim": Sampler(alpha_samplers.ddim, eta=0.0, takes_eta=True, scheduler=None),
+    "ddpm": Sampler(alpha_samplers.ddpm, eta=1.0, scheduler=None),
+    "pndm": Sampler(alpha_samplers.pndm, eta=0.0, scheduler=None),
 }
 
 
@@ -41,11 +53,16 @@ def sample(
     steps: int,
     noise: Noise,
     eta: float | None = None,
+    *,
+    first_noise: Array | None = None,
+    start: Start | None = None,
+    observe: Callable[[Array], None] | None = None,
 ) -> Iterator[Array]:
-    """Yield the latent after each of `steps` steps; the last is the result.
+    """Yield the latent after each step that is taken; the last is the result.
 
     `predict(x, timestep)` returns the network's raw output and must leave `x` as it is. It may
     be called more than once in a step. Bad settings raise ValueError here, before any iteration.
+    `first_noise` stands for the first draw from `noise`. `Run` describes `start` and `observe`.
     """
 
     def output(x: Array, timestep: float) -> Array:
@@ -58,7 +75,20 @@ def sample(
             )
         return result
 
-    return _start(output, lambda: noise.normal(shape), schedule, sampler, steps, eta)
+    waiting = [] if first_noise is None else [first_noise]
+
+    def draw() -> Array:
+        return waiting.pop() if waiting else noise.normal(shape)
+
+    run = replace(_run(output, draw, schedule, sampler, steps, eta), start=start, observe=observe)
+    latents = SAMPLERS[sampler].start(run)
+    if start is None or start.mask is None:
+        return latents
+    # Some samplers end with a little noise left, and what lies outside the mask must have none.
+    return (
+        np.where(start.mask, x, start.latent) if taken == start.steps else x
+        for taken, x in enumerate(latents, 1)
+    )
 
 
 def check(schedule: Schedule, sampler: str, steps: int, eta: float | None = None) -> None:
@@ -67,17 +97,18 @@ def check(schedule: Schedule, sampler: str, steps: int, eta: float | None = None
     def unused(*_: object) -> NoReturn:
         raise AssertionError("a sampler began work before it was iterated")
 
-    _start(unused, unused, schedule, sampler, steps, eta)
+    run = _run(unused, unused, schedule, sampler, steps, eta)
+    SAMPLERS[sampler].start(run)
 
 
-def _start(
+def _run(
     predict: Predict,
     draw: Callable[[], Array],
     schedule: Schedule,
     name: str,
     steps: int,
     eta: float | None,
-) -> Iterator[Array]:
+) -> Run:
     if name not in SAMPLERS:
         raise ValueError(f"There is no sampler {name!r}. Choose one of: {', '.join(SAMPLERS)}.")
     sampler = SAMPLERS[name]
@@ -90,6 +121,8 @@ def _start(
     if not 0 <= eta < math.inf:
         raise ValueError(f"An eta of {eta} is not usable. Give 0 or more, usually at most 1.")
     if eta != sampler.eta and not sampler.takes_eta:
-        others = " or ".join(key for key, other in SAMPLERS.items() if other.takes_eta)
-        raise ValueError(f"The {name} sampler has no eta to set. Leave it out, or use {others}.")
-    return sampler.start(Run(predict, draw, schedule, int(steps), eta))
+        others = ", ".join(key for key, other in SAMPLERS.items() if other.takes_eta)
+        raise ValueError(
+            f"The {name} sampler has no eta to set. Leave it out, or use one of: {others}."
+        )
+    return Run(predict, draw, schedule, int(steps), eta)

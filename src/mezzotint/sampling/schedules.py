@@ -30,16 +30,16 @@ _CLASSES: Mapping[str, tuple[str | None, tuple[str, float, float]]] = {
     "EulerAncestralDiscreteScheduler": ("euler_a", _DDPM_BETAS),
     "PNDMScheduler": ("pndm", _DDPM_BETAS),
     "DEISMultistepScheduler": (None, _DDPM_BETAS),
-    "DPMSolverMultistepScheduler": (None, _DDPM_BETAS),
+    "DPMSolverMultistepScheduler": ("dpm++2m", _DDPM_BETAS),
     "DPMSolverSDEScheduler": (None, _LINEAR_SD_BETAS),
     "DPMSolverSinglestepScheduler": (None, _DDPM_BETAS),
-    "HeunDiscreteScheduler": (None, _LINEAR_SD_BETAS),
+    "HeunDiscreteScheduler": ("heun", _LINEAR_SD_BETAS),
     "KDPM2AncestralDiscreteScheduler": (None, _LINEAR_SD_BETAS),
-    "KDPM2DiscreteScheduler": (None, _LINEAR_SD_BETAS),
-    "LCMScheduler": (None, _SD_BETAS),
+    "KDPM2DiscreteScheduler": ("dpm2", _LINEAR_SD_BETAS),
+    "LCMScheduler": ("lcm", _SD_BETAS),
     "LMSDiscreteScheduler": (None, _DDPM_BETAS),
     "SASolverScheduler": (None, _DDPM_BETAS),
-    "TCDScheduler": (None, _SD_BETAS),
+    "TCDScheduler": ("tcd", _SD_BETAS),
     "UniPCMultistepScheduler": (None, _DDPM_BETAS),
 }
 _PREDICTIONS = {"epsilon": "eps", "v_prediction": "v"}
@@ -75,6 +75,12 @@ class Schedule:
     sigma_min: float | None
     sigma_max: float | None
     ends_at_zero: bool
+    assumed: bool = False
+    """Whether the model came with no scheduler config, so that this one states no preference."""
+    prediction_known: bool = True
+    """False where "eps" is only a guess, because nothing in the model's file tells."""
+    chosen: str | tuple[float, ...] | None = None
+    """A scheduler's name or a list of sigmas that replaces the config's spacing."""
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Schedule:
@@ -84,7 +90,10 @@ class Schedule:
         if class_name is None:
             keys.refuse("_class_name", "Name a scheduler there, such as 'DDIMScheduler'.")
         sampler, default_betas = _CLASSES[class_name]
+        if sampler == "dpm++2m":
+            sampler = _multistep_sampler(keys)
         _refuse_unimplemented(keys)
+        assumed = bool(keys.flag("_assumed"))
         betas = _read_betas(keys, *default_betas)
         curves = [key for key in _SIGMA_CURVES if keys.flag(key)]
         if len(curves) > 1:
@@ -106,6 +115,8 @@ class Schedule:
             sigma_min=keys.positive("sigma_min"),
             sigma_max=keys.positive("sigma_max"),
             ends_at_zero=keys.choice("final_sigmas_type", ("zero", "sigma_min")) != "sigma_min",
+            assumed=assumed,
+            prediction_known=not assumed or keys.values.get("prediction_type") is not None,
         )
 
     def for_latents(self) -> Schedule:
@@ -189,6 +200,15 @@ class _Keys:
 
 def _is_positive(value: object, below: float) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < below
+
+
+def _multistep_sampler(keys: _Keys) -> str | None:
+    """DPMSolverMultistepScheduler is a family of solvers, and we have two of them."""
+    values = keys.values
+    if values.get("solver_order", 2) != 2 or values.get("solver_type", "midpoint") != "midpoint":
+        return None
+    names = {"dpmsolver++": "dpm++2m", "sde-dpmsolver++": "dpm++2m_sde"}
+    return names.get(str(values.get("algorithm_type", "dpmsolver++")))
 
 
 def _refuse_unimplemented(keys: _Keys) -> None:

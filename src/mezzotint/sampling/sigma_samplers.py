@@ -1,43 +1,168 @@
-"""Samplers whose latent is `clean + sigma * noise`, as in Karras et al. (2022)."""
+"""Samplers whose latent is `clean + sigma * noise`, as in Karras et al. (2022).
+
+Each public sampler checks its run at once and returns a generator that does the work. A slope is
+the noise that the network sees, which is also the latent's derivative by sigma.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from .ladders import Ladder, sigma_ladder
+from . import ladders
+from .ladders import Ladder
 from .noise import Array
 from .runs import Run
+from .schedules import Schedule
+
+# From the latent, its slope, its level and the next level, to the next latent.
+_Step = Callable[[Array, Array, float, float], Array]
 
 
 def euler(run: Run) -> Iterator[Array]:
     """Euler's method on the probability flow."""
-    return _descend(run, sigma_ladder(run.schedule, run.steps))
+    return _euler(run, ladders.sigma_ladder(run.schedule, run.steps))
 
 
 def euler_ancestral(run: Run) -> Iterator[Array]:
     """Euler's method, overshooting each level and making up the difference with fresh noise."""
     # diffusers' ancestral class has neither setting.
     plain = replace(run.schedule, sigma_curve=None, ends_at_zero=True)
-    return _descend(run, sigma_ladder(plain, run.steps))
+    return _euler(run, ladders.sigma_ladder(plain, run.steps))
 
 
-def euler_step(run: Run, x: Array, output: Array, sigma: float, target: float) -> Array:
-    """Take `x` from the level `sigma` to `target`, given the network's output for it."""
-    slope = output
-    if run.schedule.prediction == "v":
-        slope = output / math.hypot(sigma, 1) + x * (sigma / (sigma**2 + 1))
+def ddim_trailing(run: Run) -> Iterator[Array]:
+    """DDIM from the last timestep. In terms of sigma it is Euler's method, ancestral by eta."""
+    return _euler(run, ladders.preferred_ladder(run.schedule, run.steps, "simple"))
+
+
+def heun(run: Run) -> Iterator[Array]:
+    """Karras et al. (2022), algorithm 1: the mean of the slopes at both ends of a step."""
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        if target > 0:
+            slope = (slope + _slope(run, x + slope * (target - sigma), target)) * 0.5
+        return x + slope * (target - sigma)
+
+    return _descend(run, ladders.sigma_ladder(run.schedule, run.steps), step)
+
+
+def dpm2(run: Run) -> Iterator[Array]:
+    """DPM-Solver-2 (Lu et al. 2022): the slope halfway down, in the logarithm of sigma."""
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        if target > 0:
+            middle = math.sqrt(sigma * target)
+            slope = _slope(run, x + slope * (middle - sigma), middle)
+        return x + slope * (target - sigma)
+
+    return _descend(run, ladders.sigma_ladder(run.schedule, run.steps), step)
+
+
+def dpm_2s_ancestral(run: Run) -> Iterator[Array]:
+    """DPM-Solver++(2S) (Lu et al. 2023): the clean latent as seen from halfway, and fresh noise."""
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        kept, fresh = _ancestral(sigma, target, run.eta)
+        clean = x - slope * sigma
+        if kept > 0:
+            middle = math.sqrt(sigma * kept)
+            halfway = x + slope * (middle - sigma)
+            clean = halfway - _slope(run, halfway, middle) * middle
+        stepped: Array = clean + (x - clean) * (kept / sigma)
+        return stepped + run.draw() * fresh if target > 0 else stepped
+
+    return _descend(run, ladders.sigma_ladder(run.schedule, run.steps), step)
+
+
+def dpm_2m(run: Run) -> Iterator[Array]:
+    """DPM-Solver++(2M): the clean latent is extrapolated from the step before.
+
+    With an eta above 0 it is the solver of the same name for the stochastic equation.
+    """
+    before: tuple[Array, float] | None = None
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        nonlocal before
+        aim = clean = x - slope * sigma
+        # A ladder may repeat a level, and nothing can be extrapolated from such a step.
+        if before and before[1] > sigma and target > 0:
+            ratio = math.log(sigma / target) / math.log(before[1] / sigma)
+            aim = clean + (clean - before[0]) * (ratio / 2)
+        before = clean, sigma
+        decay: float = (target / sigma) ** run.eta
+        stepped: Array = aim + (x - aim) * (target / sigma * decay)
+        return stepped + run.draw() * (target * math.sqrt(1 - decay**2)) if run.eta else stepped
+
+    return _descend(run, ladders.multistep_ladder(run.schedule, run.steps), step)
+
+
+def lcm(run: Run) -> Iterator[Array]:
+    """Luo et al. (2023): jump to the clean latent, then add the next level's noise afresh."""
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        clean = x - slope * sigma
+        return clean + run.draw() * target if target > 0 else clean
+
+    return _descend(run, ladders.preferred_ladder(run.schedule, run.steps, "lcm"), step)
+
+
+def tcd(run: Run) -> Iterator[Array]:
+    """Zheng et al. (2024), algorithm 4: overshoot by eta of the timesteps left, then add noise."""
+    if run.eta > 1:
+        raise ValueError(f"The tcd sampler cannot take an eta of {run.eta:g}. Give 0 to 1.")
+    trained: list[float] = run.schedule.sigmas().tolist()
+
+    def step(x: Array, slope: Array, sigma: float, target: float) -> Array:
+        if target == 0:  # It ends at timestep 0, which still has a little noise.
+            scale = 1 / math.hypot(trained[0], 1)
+            return x * scale + slope * ((trained[0] - sigma) * scale)
+        timestep = round(ladders.timestep_at(run.schedule, target))
+        low = trained[math.floor((1 - run.eta) * timestep)]
+        x = x + slope * (low - sigma)
+        return x + run.draw() * math.sqrt(max(0.0, target**2 - low**2)) if run.eta else x
+
+    return _descend(run, ladders.preferred_ladder(run.schedule, run.steps, "lcm"), step)
+
+
+def slope_of(schedule: Schedule, x: Array, output: Array, sigma: float) -> Array:
+    """The slope at `x`, given the network's output for it."""
+    if schedule.prediction == "v":
+        return output / math.hypot(sigma, 1) + x * (sigma / (sigma**2 + 1))
+    return output
+
+
+def euler_step(run: Run, x: Array, slope: Array, sigma: float, target: float) -> Array:
+    """Take `x` from the level `sigma` to `target`, with as much fresh noise as eta asks for."""
     if run.eta == 0:
         return x + slope * (target - sigma)
-    fresh = target * min(1.0, run.eta * math.sqrt(max(0.0, 1 - (target / sigma) ** 2)))
-    kept = math.sqrt(target**2 - fresh**2)
+    kept, fresh = _ancestral(sigma, target, run.eta)
     stepped: Array = x + slope * (kept - sigma) + run.draw() * fresh
     return stepped
 
 
-def _descend(run: Run, ladder: Ladder) -> Iterator[Array]:
-    x = run.draw() * ladder.initial_scale
-    for i, timestep in enumerate(ladder.timesteps):
+def _ancestral(sigma: float, target: float, eta: float) -> tuple[float, float]:
+    """The level to descend to, and the fresh noise that then brings it back up to `target`."""
+    fresh = target * min(1.0, eta * math.sqrt(max(0.0, 1 - (target / sigma) ** 2)))
+    return math.sqrt(target**2 - fresh**2), fresh
+
+
+def _euler(run: Run, ladder: Ladder) -> Iterator[Array]:
+    return _descend(run, ladder, lambda *state: euler_step(run, *state))
+
+
+def _slope(run: Run, x: Array, sigma: float, timestep: float | None = None) -> Array:
+    if timestep is None:
+        timestep = ladders.timestep_at(run.schedule, sigma)
+    output = run.output(x / math.hypot(sigma, 1), timestep, 1 / (sigma**2 + 1))
+    return slope_of(run.schedule, x, output, sigma)
+
+
+def _descend(run: Run, ladder: Ladder, step: _Step) -> Iterator[Array]:
+    if run.start and not run.start.blank:
+        x = run.start.latent + run.draw() * ladder.sigmas[run.skipped]
+    else:
+        x = run.draw() * ladder.initial_scale
+    for i in range(run.skipped, run.steps):
         sigma, target = ladder.sigmas[i : i + 2]
-        output = run.predict(x / math.hypot(sigma, 1), timestep)
-        x = euler_step(run, x, output, sigma, target)
+        x = step(x, _slope(run, x, sigma, ladder.timesteps[i]), sigma, target)
         yield x

@@ -1,13 +1,16 @@
 """Stored tensors that no product runs on, and the types that they are given instead."""
 
 import math
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import NDArray
 
 from mezzotint import _core
 from mezzotint.blocks.dtypes import F16, F32, Q8_0, STORED_TYPES, WEIGHT_TYPES, DType, Encoded
-from mezzotint.blocks.recode import recode
+from mezzotint.blocks.recode import as_floats, recode
+from mezzotint.formats.mapped_file import MappedFile
 from mezzotint.formats.tensors import FileTensor
 
 # Floats that the core does not read: their NumPy type, and the type that they run in.
@@ -17,6 +20,7 @@ _OTHER_FLOATS: dict[str, tuple[type, DType]] = {
     "f8_e5m2": (ml_dtypes.float8_e5m2, F16),
 }
 READABLE_TYPES = (*STORED_TYPES, *_OTHER_FLOATS)
+_INTEGERS = {"i32": np.int32, "i64": np.int64}
 
 
 def running_type(type_name: str, channels: int, *, reordered: bool) -> DType:
@@ -45,3 +49,20 @@ def recodable(engine: _core.Engine, tensor: FileTensor) -> Encoded:
         return Encoded(dtype, tensor.shape, tensor.data)
     blocks = (math.prod(tensor.shape) // dtype.block_length, dtype.block_length)
     return Encoded(F32, tensor.shape, recode(engine, Encoded(dtype, blocks, tensor.data), F32).data)
+
+
+def read_floats(
+    engine: _core.Engine, file: MappedFile, name: str, tensor: FileTensor
+) -> NDArray[np.float32]:
+    """A small tensor's values, whatever its type. Refuses any that are not finite."""
+    if tensor.type_name in _INTEGERS:  # Some LoRAs hold their alphas so.
+        return (
+            tensor.data.view(_INTEGERS[tensor.type_name]).astype(np.float32).reshape(tensor.shape)
+        )
+    if tensor.type_name not in READABLE_TYPES or not tensor.stored.size:
+        raise file.damaged(f"{name!r} is empty or has the type {tensor.type_name}")
+    flat = recodable(engine, replace(tensor, shape=tensor.shape or (1,)))
+    try:
+        return as_floats(recode(engine, flat, F32)).reshape(tensor.shape)
+    except FloatingPointError as error:
+        raise file.damaged(f"{name!r} {error}") from error

@@ -1,0 +1,152 @@
+"""The `mezzotint-sd` program: stable-diffusion.cpp's command line, turned into ours."""
+
+import logging
+import sys
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mezzotint.blocks.dtypes import STORED_TYPES
+from mezzotint.cli import sdcpp_flags as flags
+from mezzotint.cli.ending import as_a_program
+from mezzotint.cli.main import app
+from mezzotint.errors import MezzotintError
+from mezzotint.formats.pictures import read_picture
+from mezzotint.formats.text_files import read_lines
+from mezzotint.sampling.samplers import SAMPLERS
+
+_SIDE, _SIDE_MULTIPLE = 512, 64
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+_DRAWING_MODES = ("img_gen", "txt2img", "img2img")  # the last two are from its earlier releases
+
+_log = logging.getLogger("mezzotint")
+
+
+@dataclass
+class _Request:
+    values: dict[str, str] = field(default_factory=dict)
+    switches: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)  # mezzotint's own flags, and mistakes
+
+
+def main() -> None:
+    """Run as stable-diffusion.cpp's `sd-cli` would."""
+    with as_a_program():
+        app(translate(sys.argv[1:]), prog_name="mezzotint")
+
+
+def translate(arguments: Sequence[str]) -> list[str]:
+    """The arguments for `mezzotint` that do the same. Makes the output's folder, as it does."""
+    request = _parse(arguments)
+    values = request.values
+    if "--help" in request.others or not arguments:
+        print(_usage())
+        sys.exit(0 if arguments else 2)
+    if "--version" in request.others:
+        return ["--version"]
+    mode = values.pop("--mode", "img_gen")
+    if mode == "convert":
+        command, values = ["convert", "--compat", "sdcpp"], _converting(values)
+    elif mode in _DRAWING_MODES:
+        command, values = ["generate", *request.switches], _drawing(values)
+    else:
+        raise MezzotintError(f"mezzotint has no mode {mode!r}. Use -M img_gen or -M convert.")
+    with suppress(OSError):  # The command's own check says why the output cannot be written.
+        Path(values["--output"]).parent.mkdir(parents=True, exist_ok=True)
+    return [*command, *(part for pair in values.items() for part in pair), *request.others]
+
+
+def _parse(arguments: Sequence[str]) -> _Request:
+    request, rest = _Request(), iter(arguments)
+    for argument in rest:
+        flag = flags.SHORT.get(argument, argument)
+        for feature, refused in flags.REFUSED.items():
+            if flag in refused:
+                raise MezzotintError(
+                    f"{argument} asks for {feature}, which mezzotint does not have. Leave it out, "
+                    "or use stable-diffusion.cpp for this picture."
+                )
+        if flag in (*flags.LOADING, *flags.DRAWING, *flags.OWN, *flags.IGNORED):
+            if (value := next(rest, None)) is None:
+                raise MezzotintError(f"{argument} needs a value after it. Give one.")
+            request.values[flag] = value
+        elif flag in flags.DRAWING_SWITCHES:
+            request.switches.append(flag)
+        elif flag not in flags.IGNORED_SWITCHES:
+            request.others.append(flag)
+    # It takes an empty path for none, and scripts pass unset variables so.
+    request.values = {f: v for f, v in request.values.items() if v and f not in flags.IGNORED}
+    return request
+
+
+def _converting(values: dict[str, str]) -> dict[str, str]:
+    values = {"--output": "output.gguf"} | {f: v for f, v in values.items() if f in flags.LOADING}
+    if values["--output"].endswith(".safetensors"):
+        raise MezzotintError("mezzotint converts only to GGUF. End the output's name in .gguf.")
+    return values
+
+
+def _drawing(given: dict[str, str]) -> dict[str, str]:
+    values = {"--output": "output.png", "--sampling-method": "euler_a"} | given | _size(given)
+    for prompt in ("--prompt", "--negative-prompt"):
+        if path := values.pop(f"{prompt}-file", None):
+            values[prompt] = "\n".join(read_lines(Path(path)))
+    if not values["--output"].lower().endswith(_PICTURE_SUFFIXES):
+        values["--output"] += "" if Path(values["--output"]).is_char_device() else ".png"
+    if sampler := SAMPLERS.get(values["--sampling-method"]):
+        if sampler.scheduler:
+            values.setdefault("--scheduler", sampler.scheduler)
+        if not sampler.takes_eta:
+            values.pop("--eta", None)
+    if values.get("--preview") == "none":
+        del values["--preview"]
+    # It leaves convolutions, two thirds of a U-Net, in f16 at any type. Our q8_0 takes less memory
+    # than its smallest, where our q3_K would draw a coarser picture than its own.
+    asked = values.get("--type", "").lower()
+    if any(t.quantized and t.name.lower() == asked != "q8_0" for t in STORED_TYPES.values()):
+        _log.info("The weights run as q8_0, in less memory than its %s takes.", values["--type"])
+        values["--type"] = "q8_0"
+    return values
+
+
+def _size(values: dict[str, str]) -> dict[str, str]:
+    """512, or the size of a picture to start from; then rounded up to a multiple of 64."""
+    own = (_SIDE, _SIDE)
+    if "--init-img" in values and not {"--width", "--height"} <= values.keys():
+        own = read_picture(values["--init-img"], "white").size
+    size = {}
+    for flag, default in zip(("--width", "--height"), own, strict=True):
+        with suppress(ValueError):  # The command refuses what is not a number.
+            side = int(values.get(flag, default))
+            side = default if side == -1 else side
+            size[flag] = str(side + -side % _SIDE_MULTIPLE)
+            if side > 0 and side % _SIDE_MULTIPLE:
+                _log.warning("The %s is rounded up from %d to %s.", flag[2:], side, size[flag])
+    return size
+
+
+def _usage() -> str:
+    short = {long: f"{short}/{long}" for short, long in flags.SHORT.items()}
+    sections = {
+        "These do what they do there": [
+            *flags.OWN,
+            *flags.LOADING,
+            *flags.DRAWING,
+            *flags.DRAWING_SWITCHES,
+        ],
+        "These are accepted, and change nothing": [*flags.IGNORED_SWITCHES, *flags.IGNORED],
+        "These are refused": [flag for refused in flags.REFUSED.values() for flag in refused],
+    }
+    lines = [
+        "Usage: mezzotint-sd -m MODEL -p PROMPT [OPTIONS]",
+        "       mezzotint-sd -M convert -m MODEL -o MODEL.gguf --type q8_0\n",
+        "Takes the flags and defaults of stable-diffusion.cpp, for SD 1.x and 2.x.",
+        "`mezzotint generate --help` explains them, and its other flags work here too.",
+    ]
+    for title, names in sections.items():
+        listed = " ".join(short.get(name, name) for name in names)
+        wrapped = textwrap.fill(listed, 96, break_on_hyphens=False)
+        lines.append(f"\n{title}:\n{textwrap.indent(wrapped, '  ')}")
+    return "\n".join(lines)

@@ -1,0 +1,69 @@
+"""stable-diffusion.cpp's flags, and what becomes of each. docs/sdcpp.md has the same table."""
+
+# Lists of flags read best as they are typed.
+# ruff: noqa: SIM905
+
+SHORT = {
+    "-m": "--model",
+    "-M": "--mode",
+    "-p": "--prompt",
+    "-n": "--negative-prompt",
+    "-o": "--output",
+    "-W": "--width",
+    "-H": "--height",
+    "-s": "--seed",
+    "-b": "--batch-count",
+    "-t": "--threads",
+    "-i": "--init-img",
+    "-r": "--ref-image",
+    "-v": "--verbose",
+    "-h": "--help",
+    "--tae": "--taesd",
+}
+
+# Flags with a value that both `generate` and `convert` take, and those that only `generate` does.
+LOADING = """
+    --model --diffusion-model --clip_l --vae --taesd --type --tensor-type-rules --threads
+    --prediction --output
+""".split()
+DRAWING = """
+    --prompt --negative-prompt --width --height --steps --cfg-scale --seed --batch-count
+    --sampling-method --scheduler --sigmas --eta --rng --sampler-rng --clip-skip --init-img --mask
+    --strength --lora-model-dir --embd-dir --preview --preview-path --preview-interval
+    --output-begin-idx
+""".split()
+DRAWING_SWITCHES = ["--disable-image-metadata", "--taesd-preview-only"]
+# Flags with a value that mezzotint-sd handles itself.
+OWN = ["--mode", "--prompt-file", "--negative-prompt-file"]
+
+# These tune its own speed and memory, or do nothing for SD 1 and 2 without a flag that is refused.
+IGNORED_SWITCHES = """
+    --fa --diffusion-fa --diffusion-conv-direct --vae-conv-direct --mmap --vae-tiling
+    --offload-to-cpu --clip-on-cpu --vae-on-cpu --control-net-cpu --verbose --color --convert-name
+    --force-sdxl-vae-conv-scale --chroma-disable-dit-mask --chroma-enable-t5-mask
+    --qwen-image-zero-cond-t --increase-ref-index --disable-auto-resize-ref-image
+""".split()
+IGNORED = """
+    --vae-tile-size --vae-relative-tile-size --vae-tile-overlap --lora-apply-mode --max-vram
+    --backend --params-backend --cache-mode --cache-option --scm-mask --scm-policy --guidance
+    --flow-shift --slg-scale --skip-layers --skip-layer-start --skip-layer-end --chroma-t5-mask-pad
+    --control-strength --pm-style-strength --upscale-repeats --upscale-tile-size --hires-scale
+    --hires-width --hires-height --hires-steps --hires-denoising-strength --hires-upscaler
+    --hires-upscalers-dir --hires-upscale-tile-size
+""".split()
+
+# What mezzotint lacks, and the flags that ask for it.
+REFUSED = {
+    "ControlNet": "--control-net --control-image --control-video --canny".split(),
+    "the hires fix": ["--hires"],
+    "ESRGAN upscaling": ["--upscale-model"],
+    "PhotoMaker": "--photo-maker --pm-id-images-dir --pm-id-embed-path".split(),
+    "tileable pictures": "--circular --circularx --circulary".split(),
+    "guidance by a picture": "--ref-image --img-cfg-scale".split(),
+    "shifted timesteps": ["--timestep-shift"],
+    "noisy previews": ["--preview-noisy"],
+    "the text encoders of SDXL, SD 3 and Flux": (
+        "--clip_g --clip_vision --t5xxl --llm --llm_vision --qwen2vl --qwen2vl_vision".split()
+    ),
+    "video": "--video-frames --fps --end-img --high-noise-diffusion-model".split(),
+}

@@ -1,0 +1,112 @@
+"""img2img and inpainting: how each image's sampling begins, from noise or from a picture.
+
+diffusers and stable-diffusion.cpp differ in how they shrink a mask and in the order in which they
+draw noise. A seed gives the picture of whichever `Settings.follows_sdcpp` names.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from mezzotint.backends.program import Array
+from mezzotint.pipeline.architecture import Architecture
+from mezzotint.pipeline.latents import encoded_latent
+from mezzotint.pipeline.settings import Settings
+from mezzotint.sampling.noise import RNGS, Noise
+from mezzotint.sampling.runs import Start
+
+Mask = NDArray[np.bool_]
+
+_log = logging.getLogger("mezzotint")
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A picture in RGB of -1..1, at the size to be drawn, and where it is to be repainted."""
+
+    pixels: Array
+    mask: Mask | None
+
+    def to_encode(self, architecture: Architecture) -> list[Array]:
+        """The picture, and for an inpainting model also the picture with its mask greyed out."""
+        if not architecture.inpaints:
+            return [self.pixels]
+        kept = np.float32(0) if self.mask is None else ~self.mask[..., None]
+        return [self.pixels, self.pixels * kept]
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """What one image's sampler is given. Arrays are (1, channels, height, width)."""
+
+    first_noise: Array
+    noise: Noise
+    start: Start | None
+    more_channels: Array | None  # what an inpainting model takes beside the latent
+
+
+def fit_canvas(picture: Image.Image, mask: Image.Image | None, settings: Settings) -> Canvas:
+    """Cut the picture and the mask to the shape that is to be drawn, and scale them to its size."""
+    size = settings.width, settings.height
+    levels = np.asarray(ImageOps.fit(picture, size, Image.Resampling.LANCZOS), np.float32)
+    pixels = np.asarray(levels / 127.5 - 1, np.float32)
+    if mask is None:
+        return Canvas(pixels, None)
+    white = np.asarray(ImageOps.fit(mask.convert("L"), size, Image.Resampling.LANCZOS)) >= 128
+    if not white.any():
+        _log.warning("The mask has no white in it, so nothing is repainted.")
+    return Canvas(pixels, white)
+
+
+def begin(
+    architecture: Architecture,
+    settings: Settings,
+    canvas: Canvas | None,
+    encoded: Sequence[Array],
+    index: int,
+) -> Beginning:
+    """The beginning of image `index`. `encoded` has the encoder's outputs for `to_encode`."""
+    scale, sdcpp = architecture.scale, settings.follows_sdcpp
+    size = settings.height // scale, settings.width // scale
+    shape = (1, architecture.unet.out_channels, *size)
+    noise = RNGS[settings.rng](settings.seed + index)
+    # stable-diffusion.cpp encodes once for a whole batch, and then seeds its generator again.
+    encoding_noise = RNGS[settings.rng](settings.seed) if sdcpp else noise
+
+    def latent_of(output: Array) -> Array:
+        assert architecture.vae
+        return encoded_latent(architecture.vae, output, encoding_noise)
+
+    mask = None if canvas is None or canvas.mask is None else _shrunk(canvas.mask, scale, sdcpp)
+    blank = not sdcpp and settings.strength == 1 and (mask is not None or architecture.inpaints)
+    latent = None if canvas is None or (blank and architecture.inpaints) else latent_of(encoded[0])
+    first_noise = noise.normal(shape)
+
+    more_channels = None
+    if architecture.inpaints:
+        outside = latent_of(encoded[1]) if canvas else np.zeros(shape, np.float32)
+        inside = np.ones(size, bool) if mask is None else mask
+        more_channels = np.concatenate([inside[None, None], outside], axis=1, dtype=np.float32)
+        # Such a model keeps the outside by itself, but stable-diffusion.cpp also holds it there.
+        mask = _grown(mask) if sdcpp and mask is not None else None
+    elif mask is not None:
+        latent_of(encoded[0])  # diffusers makes this draw, and never uses it
+    if settings.sampler_rng not in (None, settings.rng):
+        noise = RNGS[str(settings.sampler_rng)](settings.seed + index)
+    start = None if latent is None else Start(latent, settings.steps_taken, mask, blank)
+    return Beginning(first_noise, noise, start, more_channels)
+
+
+def _shrunk(mask: Mask, scale: int, any_pixel: bool) -> Mask:
+    """A latent is repainted if any of its pixels is, or else if its first is."""
+    cells = mask.reshape(len(mask) // scale, scale, -1, scale)
+    return np.asarray(cells.any(axis=(1, 3)) if any_pixel else cells[:, 0, :, 0])
+
+
+def _grown(mask: Mask) -> Mask:
+    return np.asarray(sliding_window_view(np.pad(mask, 1), (3, 3)).any(axis=(2, 3)))
