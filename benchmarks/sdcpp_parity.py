@@ -20,7 +20,7 @@ from stable_diffusion_cpp import StableDiffusion
 
 from benchmarks.architectures import ARCHITECTURES
 from benchmarks.cache import WORK, cached
-from benchmarks.pictures import psnr
+from benchmarks.pictures import psnr_db
 from benchmarks.seeded import write_folder
 
 FLOOR_DB = 30
@@ -77,7 +77,7 @@ def compare(model: Path, chosen: dict[str, dict[str, Any]], scratch: Path) -> It
         expected = theirs.generate_image(**keywords)[0].convert("RGB")
         flags |= {"prediction": "eps", "lora_model_dir": scratch, "output": scratch / "ours.png"}
         _ours(model=model, **flags)
-        decibels = psnr(np.asarray(Image.open(flags["output"])), np.asarray(expected))
+        decibels = psnr_db(np.asarray(Image.open(flags["output"])), np.asarray(expected))
         print(f"{model.name:<18}{name:<12}{decibels:5.1f} dB", flush=True)
         yield decibels
 
