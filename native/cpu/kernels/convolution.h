@@ -53,6 +53,10 @@ class Band {
         y /= spread, x /= spread;
       }
       if (inside && y < source.height && x < source.width) {
+        if (!source.upsampled) {
+          const int64_t ahead = y * source.stored_width + x + 4;
+          Pixel(source.values, smaller(ahead, source.values.rows - 1)).prefetch(channels_);
+        }
         product_.put_pixel(pixel * channels_, source, y, x);
       } else {
         product_.put_zeros(pixel * channels_, channels_);

@@ -7,32 +7,45 @@
 
 namespace mezzotint::ISA {
 
-// Rounds a block as ggml's reference quantizers do, 32 values to Q8_0 or 256 to Q8_K, adds
-// `offset` to each quant, and returns the scale as it would be stored.
+constexpr int kQuantizeAtOnce = 512;
+
+// Rounds up to kQuantizeAtOnce values as ggml's reference quantizers do, in blocks of 32 to Q8_0 or
+// of 256 to Q8_K. It adds `offset` to each quant, and gives the scales as they would be stored.
+// The blocks share each pass, since one block's steps all wait on each other.
 template <int Length>
-[[gnu::always_inline]] inline float quantize(const float* x, Quant* quants, int offset) {
-  const float largest = largest_magnitude(x, Length);
-  // A block too small for its inverse scale to be finite is all zeros.
-  const bool vanishes = largest < 1e-35f;
-  const float inverse = vanishes ? 0 : Length == 32 ? 1 / (largest / 127) : 127 / largest;
-  for (int i = 0; i < Length; i += kLanes) {
-    const Floats scaled = load(x + i) * inverse;
-    const Ints rounded = Length == 32 ? round_half_away(scaled) : to_ints(round_to_even(scaled));
-    store_quants(quants + i, rounded + offset);
+[[gnu::always_inline]] inline void quantize(const float* x, int blocks, Quant* quants,
+                                            float* scales, int offset) {
+  float peaks[kQuantizeAtOnce / Length], inverses[kQuantizeAtOnce / Length];
+  for (int b = 0; b < blocks; ++b) peaks[b] = largest_magnitude(x + b * Length, Length);
+  for (int b = 0; b < blocks; ++b) {
+    // A block too small for its inverse scale to be finite is all zeros.
+    const float largest = peaks[b];
+    const bool vanishes = largest < 1e-35f;
+    inverses[b] = vanishes ? 0 : Length == 32 ? 1 / (largest / 127) : 127 / largest;
+    scales[b] = vanishes ? 0 : Length == 32 ? from_half(to_half(largest / 127)) : 1 / inverses[b];
   }
-  return vanishes ? 0 : Length == 32 ? from_half(to_half(largest / 127)) : 1 / inverse;
+  for (int b = 0; b < blocks; ++b) {
+    for (int i = b * Length; i < (b + 1) * Length; i += kLanes) {
+      const Floats scaled = load(x + i) * inverses[b];
+      const Ints rounded = Length == 32 ? round_half_away(scaled) : to_ints(round_to_even(scaled));
+      store_quants(quants + i, rounded + offset);
+    }
+  }
 }
 
 inline void encode_block(const float* x, BlockQ8_0& block) {
   Quant quants[32];
-  block.scale = to_half(quantize<32>(x, quants, 0));
+  float scale;
+  quantize<32>(x, 1, quants, &scale, 0);
+  block.scale = to_half(scale);
   for (int i = 0; i < 32; ++i) block.quants[i] = int8_t(quants[i]);
 }
 
 // ggml signs the scale so that the first value of the largest magnitude becomes -127.
 inline void encode_block(const float* x, BlockQ8_K& block) {
   Quant quants[256];
-  const float scale = quantize<256>(x, quants, 0);
+  float scale;
+  quantize<256>(x, 1, quants, &scale, 0);
   int peak = 0;
   for (int i = 1; i < 256; ++i) {
     if (__builtin_fabsf(x[i]) > __builtin_fabsf(x[peak])) peak = i;

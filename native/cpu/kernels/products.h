@@ -108,13 +108,12 @@ struct QuantProduct {
   }
 
   void put_pixel(int64_t at, const Source& source, int64_t y, int64_t x) const {
-    alignas(64) float values[512];
-    for (int64_t first = 0; first < source.values.channels; first += 512) {
-      const int64_t count = smaller<int64_t>(512, source.values.channels - first);
+    alignas(64) float values[kQuantizeAtOnce];
+    for (int64_t first = 0; first < source.values.channels; first += kQuantizeAtOnce) {
+      const int count = int(smaller<int64_t>(kQuantizeAtOnce, source.values.channels - first));
       read_pixel(source, y, x, first, count, values);
-      for (int64_t i = 0; i < count; i += Length, at += Length) {
-        scales[at / Length] = quantize<Length>(values + i, quants + at, kQuantOffset);
-      }
+      quantize<Length>(values, count / Length, quants + at + first, scales + (at + first) / Length,
+                       kQuantOffset);
     }
   }
 

@@ -89,7 +89,7 @@ def _convolution(chain: Chain, types: Mapping[str, DType], tuning: Tuning) -> St
         transposed=conv.transposed,
         method=method.name,
         band_rows=band_rows,
-        patch_tiles=tuning.patch_tiles,
+        patch_tiles=tuning.patch_tiles * (1 if channels <= 256 else 2),
         chunk_columns=chunk_columns,
     )
     return _with_scratch(step, scratch_bytes)
