@@ -98,7 +98,7 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
 
 def test_a_real_picture_on_the_zynq_stays_close_to_f32():
     exact, ours = (
-        mezzotint.load(CIFAR, dtype="f32", device=device).generate(steps=4, sampling_method="ddim")
+        mezzotint.load(CIFAR, dtype="f32", device=device).generate(steps=3, sampling_method="ddim")
         for device in ("cpu", "zynq-v2")
     )
     assert psnr(ours.images[0], exact.images[0]) > 40

@@ -14,8 +14,8 @@ LOW_RES_PIXELS, HIGH_RES_M, HIGH_RES_K = 256, 128, 1152
 # The paper has one DSP do two multiply-adds in four cycles: two lanes share each DSP.
 INTERVAL_CYCLES, _LANES_A_DSP = 4, 2
 # Assumptions, which only synthesis could replace: the depth of the multiply-add pipeline, the
-# DSPs that compute addresses, and the depth up to which a memory is made of LUTs.
-_PIPELINE_CYCLES, _ADDRESS_DSPS, LUT_RAM_DEPTH = 10, 4, 64
+# DSPs that compute addresses, and the depth or the size up to which a memory is made of LUTs.
+_PIPELINE_CYCLES, _ADDRESS_DSPS, _LUT_RAM_DEPTH, _LUT_RAM_WORDS = 10, 4, 64, 4096
 # Each bundle buffers its reads, and its writes, in half a block RAM: outstanding bursts x words.
 OUTSTANDING_BURSTS, BURST_WORDS = 4, 128
 
@@ -41,13 +41,13 @@ class Kernel:
         return math.ceil(self.tile_m / self.lanes)
 
     @property
-    def memories(self) -> dict[str, tuple[int, int]]:
-        """The template's arrays: the depth of each, and the words at one address."""
+    def half_blocks(self) -> dict[str, int]:
+        """Halves of block RAMs for each array of the template. One that takes none is in LUTs."""
         return {
-            "bias_tile": (self.groups, self.lanes),
-            "weight_tile": (self.groups * self.tile_k, self.lanes),
-            "column_tile": (self.tile_k * self.tile_n, 1),
-            "sums": (self.groups * self.tile_n, self.lanes),
+            "bias_tile": _half_blocks(self.groups, self.lanes),
+            "weight_tile": _half_blocks(self.groups * self.tile_k, self.lanes),
+            "column_tile": _half_blocks(self.tile_k * self.tile_n, 1),
+            "sums": _half_blocks(self.groups * self.tile_n, self.lanes),
         }
 
     def takes(self, m: int, n: int, k: int) -> bool:
@@ -114,8 +114,7 @@ def count_cycles(design: Design, m: int, n: int, k: int) -> Cycles:
 
 def count_resources(design: Design, kernel: Kernel) -> Resources:
     """Block RAMs for the arrays of the template and for the bundles' buffers, and DSPs."""
-    arrays = kernel.memories.values()
-    halves = sum(_half_blocks(depth, words) for depth, words in arrays) + 2 * design.bundles
+    halves = sum(kernel.half_blocks.values()) + 2 * design.bundles
     return Resources(halves / 2, math.ceil(kernel.lanes / _LANES_A_DSP) + _ADDRESS_DSPS)
 
 
@@ -127,6 +126,6 @@ def _tiles(length: int, tile: int) -> list[tuple[int, int]]:
 
 def _half_blocks(depth: int, words: int) -> int:
     """Half a block RAM holds 1,024 single FP16 words or 512 pairs."""
-    if depth <= LUT_RAM_DEPTH:
+    if depth <= _LUT_RAM_DEPTH or depth * words <= _LUT_RAM_WORDS:
         return 0
     return min(words * math.ceil(depth / 1024), math.ceil(words / 2) * math.ceil(depth / 512))

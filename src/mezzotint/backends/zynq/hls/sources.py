@@ -9,7 +9,6 @@ from mezzotint.backends.zynq.hls.design import Design
 from mezzotint.backends.zynq.hls.kernels import (
     BURST_WORDS,
     INTERVAL_CYCLES,
-    LUT_RAM_DEPTH,
     OUTSTANDING_BURSTS,
     kernels_of,
 )
@@ -41,7 +40,6 @@ def sources(design: Design) -> dict[str, str]:
                 core=CORE,
                 core_address=CORE_ADDRESS,
                 interval=INTERVAL_CYCLES,
-                lut_ram_depth=LUT_RAM_DEPTH,
                 burst_words=BURST_WORDS,
                 outstanding=OUTSTANDING_BURSTS,
             )
