@@ -1,8 +1,9 @@
 """What the Zynq paper's number formats cost in picture quality, on the real CIFAR-10 model.
 
-    python -m benchmarks.zynq_quality [--pictures 4] [--formats fp16 24.16 16.10] [-o grid.png]
+    python -m benchmarks.zynq_quality [--pictures 3] [--formats fp16 24.13 16.5] [-o grid.png]
 
 A format BITS.FRACTION is fixed point. It stands in for FP16 in the layers that the fabric takes.
+The model's values reach about 770, so the defaults keep 11 bits for the sign and the whole part.
 The time of `fp16` is that of `generate --device zynq-v2`.
 """
 
@@ -76,14 +77,15 @@ def device_for(number_format: str) -> Device:
 def main() -> None:
     """Print each format's PSNR against f32, and draw a row of pictures for each."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pictures", type=int, default=4)
-    parser.add_argument("--formats", nargs="+", default=["fp16", "24.16", "16.10"])
+    parser.add_argument("--pictures", type=int, default=3)
+    parser.add_argument("--formats", nargs="+", default=["fp16", "24.13", "16.5"])
     parser.add_argument("-o", "--output", type=Path)
     asked = parser.parse_args()
 
     def draw(device: str | Device) -> np.ndarray:
         model = mezzotint.load(MODEL, dtype="f32", device=device)
-        return np.stack(model.generate(steps=20, batch_count=asked.pictures).images)
+        result = model.generate(steps=20, sampling_method="ddim", batch_count=asked.pictures)
+        return np.stack(result.images)
 
     rows = [draw("cpu")]
     for number_format in asked.formats:
