@@ -23,7 +23,7 @@ def predict(path, device, x, timestep):
     opened, processor = open_checked(path, None), choose_processor(2)
     graph = opened.architecture.unet_graph(*x.shape[2:], 0)
     backend, engine = find_device(device).backend(processor), processor.start()
-    weights = {name: opened.weights.load(engine, name) for name in graph.parameters}
+    weights = opened.weights.load(engine, list(graph.parameters))
     program = Program(backend, backend.lower(graph, opened.weights.types), weights)
     output = program.run({"sample": x[0].permute(1, 2, 0).numpy(), "timestep": timestep})
     return output.transpose(2, 0, 1)[None]

@@ -65,7 +65,7 @@ def export(
 
     if opened:
         engine = processor.start()
-        weights = {weight: opened.weights.load(engine, weight) for weight in graph.parameters}
+        weights = opened.weights.load(engine, list(graph.parameters))
     else:
         weights = seeded_weights(graph)
     files = board_files(backend, graph, weights, model=name, scheduler=configs["scheduler"])

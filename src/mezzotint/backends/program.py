@@ -31,6 +31,24 @@ class Backend(Protocol):
         """Start whatever the kernels need. It lasts as long as the calls that are bound."""
 
 
+class KeptArena:
+    """Memory for programs that run one at a time, and keep nothing in it between runs."""
+
+    def __init__(self) -> None:
+        self._memory = _allocate(0)
+
+    @property
+    def size_bytes(self) -> int:
+        """What it holds."""
+        return self._memory.size
+
+    def reserve(self, size_bytes: int) -> NDArray[np.uint8]:
+        """Memory of at least this size."""
+        if size_bytes > self._memory.size:
+            self._memory = _allocate(size_bytes)
+        return self._memory
+
+
 class Program:
     """A plan with its memory and its weights, which can run many times and clocks each step."""
 
@@ -40,13 +58,18 @@ class Program:
         plan: Plan,
         weights: Mapping[str, Encoded],
         release_weights: Callable[[], None] = lambda: None,
+        kept: KeptArena | None = None,
     ) -> None:
         """`release_weights` drops the pages of mapped weights, when the plan's paging says so."""
         self._plan, self._weights = plan, weights
         self._release_weights, self._drops = release_weights, _steps_that_drop(plan)
         spilled = plan.paging and plan.paging.spilled
         self._arenas = {
-            space: spill_memory(size) if spilled else _allocate(size)
+            space: spill_memory(size)
+            if spilled
+            else kept.reserve(size)
+            if kept
+            else _allocate(size)
             for space, size in plan.arenas_bytes.items()
         }
         bind = backend.binder()

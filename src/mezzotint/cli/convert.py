@@ -1,20 +1,26 @@
 """`mezzotint convert`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from mezzotint.blocks.processor import choose_processor
 from mezzotint.cli import options
 from mezzotint.cli.progress import progress_bars
+from mezzotint.errors import MezzotintError
 from mezzotint.formats.assembly import Parts
 from mezzotint.pipeline import convert as pipeline
+from mezzotint.pipeline.check import check_conversion
 
 
 def convert(
     output: Annotated[str, Option("--output", "-o", help="The GGUF file to write.")],
     model: options.WholeModel = None,
     dtype: options.Type = None,
+    tensor_type_rules: options.TypeRules = "",
+    check: Annotated[bool, Option("--check", help="Print each stage's error against f32.")] = False,
     compat: Annotated[
         str | None, Option(help="sdcpp writes a file that stable-diffusion.cpp loads too.")
     ] = None,
@@ -28,6 +34,8 @@ def convert(
 ) -> None:
     """Write a model as one GGUF file, which loads at once and in the least memory."""
     parts = Parts(diffusion_model, clip_l, vae, taesd, family=family)
+    if model and Path(output).resolve() == Path(model).resolve():
+        raise MezzotintError(f"Cannot write {output}: it is also the model. Choose another name.")
     with progress_bars() as progress:
         size_bytes = pipeline.convert(
             model,
@@ -38,5 +46,10 @@ def convert(
             parts=parts,
             compat=compat,
             prediction=prediction,
+            tensor_type_rules=tensor_type_rules,
         )
     print(f"wrote {output} ({size_bytes / 1e6:,.1f} MB of weights)", file=sys.stderr)
+    if check:
+        print("Each stage's error against f32, measured on one input. More dB is better.")
+        for stage in check_conversion(model, parts, Path(output), choose_processor(threads)):
+            print(f"{stage.stage:<6}{stage.relative_error:>9.3%}{stage.decibels:>7.1f} dB")

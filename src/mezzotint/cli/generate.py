@@ -87,7 +87,11 @@ def generate(
     family: options.Family = None,
     prediction: options.Prediction = None,
     dtype: options.Type = None,
+    tensor_type_rules: options.TypeRules = "",
     threads: options.Threads = None,
+    max_memory: Annotated[
+        str | None, Option(help="A limit such as 512M. It never changes the picture.")
+    ] = None,
     device: options.Device = "cpu",
     sets: options.Sets = None,
     report: options.Report = None,
@@ -114,6 +118,8 @@ def generate(
         taesd=taesd,
         taesd_preview_only=taesd_preview_only,
         family=family,
+        tensor_type_rules=tensor_type_rules,
+        max_memory=max_memory,
     )
 
     def show(step: Step) -> None:

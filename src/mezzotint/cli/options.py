@@ -42,3 +42,6 @@ Sets = Annotated[
 Report = Annotated[str | None, typer.Option(help="Also write the report to this JSON file.")]
 Width = Annotated[int | None, typer.Option("--width", "-W", help=_SIDE, show_default=OWN)]
 Height = Annotated[int | None, typer.Option("--height", "-H", help=_SIDE, show_default=OWN)]
+TypeRules = Annotated[
+    str, typer.Option("--tensor-type-rules", help="regex=type,... The first match beats --type.")
+]

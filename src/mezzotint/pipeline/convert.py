@@ -2,7 +2,7 @@
 
 import os
 
-from mezzotint.blocks.dtypes import DType, Encoded
+from mezzotint.blocks.dtypes import NARROW_TYPES, WEIGHT_TYPES, DType, Encoded
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.assembly import Parts, Source
@@ -13,6 +13,7 @@ from mezzotint.pipeline.opened import OpenedModel, open_checked
 from mezzotint.pipeline.run import Progress
 from mezzotint.pipeline.tokenizer import portable_spec
 from mezzotint.weights.file_recipes import find_file_recipe
+from mezzotint.weights.type_rules import parse_type_rules
 
 COMPATIBILITIES = ("sdcpp",)
 _PREDICTION_TYPES = {"eps": "epsilon", "v": "v_prediction"}
@@ -28,6 +29,7 @@ def convert(
     parts: Parts | None = None,
     compat: str | None = None,
     prediction: str | None = None,
+    tensor_type_rules: str = "",
 ) -> int:
     """Write every weight of the model in the recipe `dtype`, and return the weights' bytes.
 
@@ -43,7 +45,9 @@ def convert(
     engine = choose_processor(threads).start()
     sdcpp = compat == "sdcpp"
     recipe = None if dtype is None else find_file_recipe(dtype, sdcpp=sdcpp)
-    model = open_checked(source, recipe, parts)
+    model = open_checked(
+        source, recipe, parts, parse_type_rules(tensor_type_rules, WEIGHT_TYPES | NARROW_TYPES)
+    )
     configs = dict(sorted(model.files.configs.items()))
     if model.build_tokenizer():
         configs["tokenizer"] = portable_spec(model.tokenizer_spec)

@@ -32,10 +32,15 @@ class Job:
     preview: Plan | None = None  # It is no part of the runs, or of their cost.
 
     @property
+    def concurrent_plans(self) -> list[list[Plan]]:
+        """The plans that hold memory together, group by group in running order."""
+        groups = [[self.text], [self.encoder], [*self.unets.values(), self.preview], [self.vae]]
+        return [[plan for plan in group if plan] for group in groups]
+
+    @property
     def plans(self) -> list[Plan]:
         """Every plan, in running order."""
-        plans = self.text, self.encoder, *self.unets.values(), self.preview, self.vae
-        return [plan for plan in plans if plan]
+        return [plan for group in self.concurrent_plans for plan in group]
 
     @property
     def weight_names(self) -> list[str]:
@@ -73,14 +78,34 @@ class Job:
         )
         return len(timesteps)
 
-    def working_bytes(self) -> int:
-        """The most memory that the job holds at once, apart from weights."""
-        together = [[self.text], [self.encoder], [*self.unets.values(), self.preview], [self.vae]]
-        arenas = [sum(sum(p.arenas_bytes.values()) for p in plans if p) for plans in together]
+    def with_plans(self, change: Callable[[Plan], Plan]) -> "Job":
+        """The job with each plan changed."""
+        unets = {pieces: change(plan) for pieces, plan in self.unets.items()}
+        text, vae, encoder, preview = (
+            change(plan) if plan else None
+            for plan in (self.text, self.vae, self.encoder, self.preview)
+        )
+        return Job(
+            self.architecture, self.settings, self.prompts, text, unets, vae, encoder, preview
+        )
+
+    def peak_plan_bytes(self) -> int:
+        """The most that the plans hold at once. One that waits its turn holds only its arenas."""
+        return max(
+            plan.resident_bytes + sum(other.waiting_bytes for other in plans if other is not plan)
+            for plans in self.concurrent_plans
+            for plan in plans
+        )
+
+    def picture_bytes(self) -> int:
+        """Pillow holds 4 bytes a pixel, and making a picture takes a few float copies of it."""
         pixels = self.settings.width * self.settings.height
         sample_bytes = 4 * self.architecture.unet.in_channels * pixels // self.architecture.scale**2
-        # Pillow holds 4 bytes a pixel, and making a picture takes a few float copies of it.
-        return max(arenas) + self.settings.batch_count * (sample_bytes + 4 * pixels) + 48 * pixels
+        return self.settings.batch_count * (sample_bytes + 4 * pixels) + 48 * pixels
+
+    def working_bytes(self) -> int:
+        """The most memory that the job holds at once, apart from weights."""
+        return self.peak_plan_bytes() + self.picture_bytes()
 
 
 def plan_job(

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -10,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from mezzotint.backends.modelled import ModelledBackend
-from mezzotint.blocks.dtypes import Encoded
+from mezzotint.blocks.dtypes import WEIGHT_TYPES, Encoded
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.devices.registry import Device, find_device
 from mezzotint.errors import MezzotintError
@@ -20,12 +21,12 @@ from mezzotint.graph.graph import Graph
 from mezzotint.graph.low_rank import add_branches
 from mezzotint.pipeline import additions
 from mezzotint.pipeline.canvas import fit_canvas
-from mezzotint.pipeline.free_memory import require_memory
 from mezzotint.pipeline.job import Job, plan_job
 from mezzotint.pipeline.opened import open_checked, recipe_for
 from mezzotint.pipeline.prediction import probe_prediction
 from mezzotint.pipeline.prompts import Inversions, Prompt, encode_prompt
 from mezzotint.pipeline.report import Report, modelled_report
+from mezzotint.pipeline.residence import Residence
 from mezzotint.pipeline.result import Result, describe_picture
 from mezzotint.pipeline.run import Progress, Run
 from mezzotint.pipeline.settings import Settings, resolve_settings
@@ -33,6 +34,7 @@ from mezzotint.pipeline.steps import Step, Watcher
 from mezzotint.plan.plan import Plan
 from mezzotint.version import VERSION
 from mezzotint.weights.lora import Branches
+from mezzotint.weights.type_rules import parse_type_rules
 
 _log = logging.getLogger("mezzotint")
 
@@ -47,12 +49,17 @@ class Model:
         device: Device,
         threads: int | None,
         parts: Parts | None = None,
+        tensor_type_rules: str = "",
+        max_memory: int | str | None = None,
     ) -> None:
         began = time.perf_counter()
         self._device = device
         self._processor = choose_processor(threads)
         self._backend = self._device.backend(self._processor)
-        self._opened = open_checked(model, recipe_for(dtype, self._backend), parts)
+        rules = parse_type_rules(tensor_type_rules, WEIGHT_TYPES)
+        self._opened = open_checked(model, recipe_for(dtype, self._backend), parts, rules)
+        self._residence = Residence(self._backend, self._opened.weights, max_memory)
+        self._turn = threading.RLock()  # jobs share one arena, which is free between steps
         self._prediction: str | None = None  # once it has been probed
         self._tokenizer = self._opened.build_tokenizer()
         self._unreported_load_seconds = time.perf_counter() - began
@@ -94,7 +101,7 @@ class Model:
         call also converts the weights, once the plan has shown that the job fits in memory.
         """
         began = time.perf_counter()
-        opened, store = self._opened, self._opened.weights
+        opened = self._opened
         progress = progress or (lambda stage, fraction: None)
         picture, mask_picture = additions.starting_pictures(opened, init_img, mask)
         if picture:
@@ -123,19 +130,16 @@ class Model:
             strength=strength if picture else None,
         )
         watcher = None if on_step is None else Watcher(on_step, preview, preview_interval)
-        job, weights = self._prepare(settings, watcher, lora_model_dir, embd_dir, progress)
-        if prediction is None:
-            settings = replace(settings, prediction=self._own_prediction(weights))
-            job = replace(job, settings=settings)
-        canvas = fit_canvas(picture, mask_picture, settings) if picture else None
-        load_seconds = self._unreported_load_seconds + time.perf_counter() - began
-        self._unreported_load_seconds = 0.0
-
-        def release(plan: Plan) -> None:
-            store.release(name for name in plan.weight_types if name in store.types)
-
-        run = Run(job, self._backend, weights, release, progress)
-        images = run.pictures(canvas, watcher)
+        with self._turn:
+            job, weights = self._prepare(settings, watcher, lora_model_dir, embd_dir, progress)
+            if prediction is None:
+                settings = replace(settings, prediction=self._own_prediction(weights))
+                job = replace(job, settings=settings)
+            canvas = fit_canvas(picture, mask_picture, settings) if picture else None
+            load_seconds = self._unreported_load_seconds + time.perf_counter() - began
+            self._unreported_load_seconds = 0.0
+            run = Run(job, self._residence, weights, progress)
+            images = run.pictures(canvas, watcher)
         for index, image in enumerate(images):
             image.info["parameters"] = describe_picture(
                 settings, index, opened.files.name, opened.recipe, VERSION
@@ -162,7 +166,7 @@ class Model:
         progress: Progress,
     ) -> tuple[Job, dict[str, Encoded]]:
         """Plan the job, and load its weights if it fits in memory."""
-        opened, store, engine = self._opened, self._opened.weights, self._processor.start()
+        opened, engine = self._opened, self._processor.start()
         architecture = opened.architecture
         self._check_clip_skip(settings.clip_skip)
         branches = additions.prompt_branches(engine, opened, settings.prompt, lora_folder)
@@ -174,12 +178,8 @@ class Model:
             watcher.graph(architecture, settings.height, settings.width) if watcher else None,
         )
         names = [name for name in job.weight_names if name not in branches.weights]
-        require_memory(job.working_bytes(), store.bytes_to_convert(names))
-        weights = dict(branches.weights)
-        for done, name in enumerate(names, 1):
-            weights[name] = store.load(engine, name)
-            progress("load", done / len(names))
-        return job, weights
+        job, weights = self._residence.admit(job, engine, names, partial(progress, "load"))
+        return job, weights | branches.weights
 
     def _encode(self, inversions: Inversions, text: str, length: int) -> Prompt:
         assert self._tokenizer
@@ -209,7 +209,9 @@ class Model:
             self._prediction = schedule.prediction
             if architecture.text and not schedule.prediction_known:
                 lower = partial(self._lower, Branches({}, {}))
-                self._prediction = probe_prediction(architecture, self._backend, lower, weights)
+                self._prediction = probe_prediction(
+                    architecture, lambda graph: self._residence.program(lower(graph), weights)
+                )
             if architecture.text and schedule.assumed:
                 _log.info(
                     "Taken for %s with %s prediction. --family and --prediction override that.",
@@ -232,6 +234,8 @@ def load(
     taesd: Source | None = None,
     taesd_preview_only: bool = False,
     family: str | None = None,
+    tensor_type_rules: str = "",
+    max_memory: int | str | None = None,
 ) -> Model:
     """Open a .safetensors, .ckpt or GGUF file, a diffusers folder, or a Hugging Face name.
 
@@ -239,7 +243,10 @@ def load(
     `device` is a preset or a TOML file, and `overrides` changes its keys, as `--set` does.
     `threads` defaults to one for each core, and never changes a picture. `diffusion_model`,
     `clip_l`, and `vae` or `taesd` replace the model's three networks. `family` is "sd1" or "sd2",
-    and is detected by default.
+    and is detected by default. `tensor_type_rules` is "regex=type,...", and comes before `dtype`.
+    `max_memory`, in bytes or as "512M", limits the whole process's resident memory.
     """
     parts = Parts(diffusion_model, clip_l, vae, taesd, taesd_preview_only, family)
-    return Model(model, dtype, find_device(device, overrides), threads, parts)
+    return Model(
+        model, dtype, find_device(device, overrides), threads, parts, tensor_type_rules, max_memory
+    )

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from mezzotint.weights.file_recipes import narrow_type
 from mezzotint.weights.recipes import Recipe, find_recipe
 from mezzotint.weights.sdcpp_recipe import find_sdcpp_recipe
 from mezzotint.weights.store import WeightStore
+from mezzotint.weights.type_rules import TypeRule
 
 _log = logging.getLogger("mezzotint")
 
@@ -60,16 +62,20 @@ def recipe_for(dtype: str | None, backend: Backend | None = None) -> Recipe | No
 
 
 def open_checked(
-    source: Source | None, recipe: Recipe | None, parts: Parts | None = None
+    source: Source | None,
+    recipe: Recipe | None,
+    parts: Parts | None = None,
+    rules: Sequence[TypeRule] = (),
 ) -> OpenedModel:
     """Open a model with a recipe, or with its weights as they are."""
     files = assemble(source, parts or Parts())
     architecture = read_architecture(files.configs)
-    weights = WeightStore(files, recipe)
+    weights = WeightStore(files, recipe, rules)
     weights.check(architecture.parameters())
 
     sizes: Counter[str] = Counter()
     for name, kind in weights.types.items():
         sizes[kind.name] += kind.size_bytes(weights.shapes[name])
     own_recipe = files.recipe or sizes.most_common(1)[0][0]
-    return OpenedModel(files, architecture, weights, recipe.name if recipe else own_recipe)
+    name = recipe.name if recipe else own_recipe
+    return OpenedModel(files, architecture, weights, name + " with rules" if rules else name)

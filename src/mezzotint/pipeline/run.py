@@ -9,13 +9,14 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from mezzotint.backends.program import Array, Backend, Program
+from mezzotint.backends.program import Array, Program
 from mezzotint.blocks.dtypes import Encoded
 from mezzotint.errors import Cancelled, MezzotintError
 from mezzotint.pipeline import latents
 from mezzotint.pipeline.canvas import Beginning, Canvas, begin
 from mezzotint.pipeline.job import Job
 from mezzotint.pipeline.prompts import Prompt, piece_inputs, weighted
+from mezzotint.pipeline.residence import Residence
 from mezzotint.pipeline.steps import Step, Watcher
 from mezzotint.plan.plan import Plan
 from mezzotint.plan.timeline import Span
@@ -49,18 +50,17 @@ class _Stage:
 
 
 class Run:
-    """A job under way. Only one stage's arenas and mapped weights are resident at a time."""
+    """A job under way. Only one stage's mapped weights are resident at a time."""
 
     def __init__(
         self,
         job: Job,
-        backend: Backend,
+        residence: Residence,
         weights: Mapping[str, Encoded],
-        release: Callable[[Plan], None],
         progress: Progress,
     ) -> None:
-        self._job, self._backend, self._weights = job, backend, weights
-        self._release, self._progress = release, progress
+        self._job, self._residence, self._weights = job, residence, weights
+        self._progress = progress
         self.spans: list[Span] = []
 
     def pictures(
@@ -146,7 +146,7 @@ class Run:
     ) -> Callable[[int, int], None]:
         """Tells the watcher of an image's step. `expected` ends with the newest clean latent."""
         job = self._job
-        program = Program(self._backend, job.preview, self._weights) if job.preview else None
+        program = self._residence.program(job.preview, self._weights) if job.preview else None
 
         def preview(watcher: Watcher) -> Image.Image:
             latent = expected[-1][0].transpose(1, 2, 0)
@@ -178,13 +178,13 @@ class Run:
         stage, began = plans[0].stage, time.perf_counter()
         name = name or stage
         self._progress(name, 0.0)
-        programs = [Program(self._backend, plan, self._weights) for plan in plans]
+        programs = [self._residence.program(plan, self._weights) for plan in plans]
         yield _Stage(name, programs, self._job.multiply_adds(*plans), self._progress)
 
         start_seconds = self._end_seconds()
         while programs:  # emptying the list frees the arenas and ends the threads
             self.spans += programs.pop(0).spans(self._end_seconds())
-        self._release(plans[0])
+        self._residence.end_stage()
         # All that was no kernel: Python, the sampler, and getting and freeing memory.
         end_seconds = self._end_seconds()
         rest = time.perf_counter() - began - (end_seconds - start_seconds)

@@ -75,10 +75,14 @@ class Plan:
         return sum(step.multiply_adds for step in self.steps)
 
     @property
+    def waiting_bytes(self) -> int:
+        """The memory that it holds between runs."""
+        return 0 if self.paging and self.paging.spilled else sum(self.arenas_bytes.values())
+
+    @property
     def resident_bytes(self) -> int:
         """The most memory that a run holds. Without paging, that leaves out the weights."""
-        arenas = 0 if self.paging and self.paging.spilled else sum(self.arenas_bytes.values())
-        return arenas + (self.paging.mapped_bytes if self.paging else 0)
+        return self.waiting_bytes + (self.paging.mapped_bytes if self.paging else 0)
 
     def weight_bytes(self, step: Step[View]) -> int:
         """The size of the weights that a step reads."""

@@ -1,14 +1,18 @@
 """A model's weights in the types of a recipe, each made when it is first asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
 
 from mezzotint import _core
-from mezzotint.blocks.dtypes import F32, DType, Encoded
+from mezzotint.blocks.dtypes import F32, WEIGHT_TYPES, DType, Encoded
 from mezzotint.blocks.recode import recode
+from mezzotint.blocks.spill import drop, spill_memory
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.model_files import ModelFiles
 from mezzotint.graph.graph import Parameter
 from mezzotint.weights.recipes import Recipe
+from mezzotint.weights.type_rules import TypeRule
 from mezzotint.weights.widening import READABLE_TYPES, recodable, running_type
 
 
@@ -19,10 +23,13 @@ class WeightStore:
     converted, and its pages in the file are then released, so a model is never held twice.
     """
 
-    def __init__(self, files: ModelFiles, recipe: Recipe | None) -> None:
+    def __init__(
+        self, files: ModelFiles, recipe: Recipe | None, rules: Sequence[TypeRule] = ()
+    ) -> None:
         """With no recipe, matrices and convolutions keep their types, if products run on them."""
         self._files = files
         self._converted: dict[str, Encoded] = {}
+        self._mappings = list({id(t.memory): t.memory for t in files.tensors.values()}.values())
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.types: dict[str, DType] = {}
         for name, tensor in files.tensors.items():
@@ -37,7 +44,14 @@ class WeightStore:
             else:
                 reordered = self._needs_reordering(name)
                 own_type = running_type(tensor.type_name, shape[-1], reordered=reordered)
-                self.types[name] = recipe.choose(name, shape) if recipe else own_type
+                chosen = recipe.choose(name, shape) if recipe else own_type
+                self.types[name] = next((r.dtype for r in rules if r.applies(name, shape)), chosen)
+        for rule in rules:
+            if not any(rule.applies(name, shape) for name, shape in self.shapes.items()):
+                raise MezzotintError(
+                    f"The type rule {rule.pattern.pattern!r} matches no weight whose "
+                    f"rows suit {rule.dtype.name}. Names are as in {max(self.shapes, key=len)}."
+                )
 
     def check(self, parameters: Iterable[Parameter]) -> None:
         """Refuse a file that lacks one of these weights, or has it in another shape."""
@@ -62,19 +76,49 @@ class WeightStore:
 
     def bytes_to_convert(self, names: Iterable[str]) -> int:
         """The memory that loading these will take. Mapped pages can be dropped, so do not count."""
-        return sum(
-            self.types[name].size_bytes(self.shapes[name])
-            for name in names
-            if name not in self._converted and not self._lies_ready(name)
-        )
+        return sum(self._size_bytes(name) for name in self._unconverted(names))
 
-    def load(self, engine: _core.Engine, name: str) -> Encoded:
-        """A tensor for running. A converted one is kept for the next time."""
-        if self._lies_ready(name):
-            return Encoded(self.types[name], self.shapes[name], self._files.tensors[name].data)
-        if name not in self._converted:
-            self._converted[name] = self.convert(engine, name)
-        return self._converted[name]
+    def bytes_while_converting(self, names: Iterable[str]) -> int:
+        """The most that converting any one of these holds."""
+
+        def held(name: str) -> int:
+            tensor, size_bytes = self._files.tensors[name], self._size_bytes(name)
+            plain = tensor.type_name in WEIGHT_TYPES and tensor.strides is None
+            widened_bytes = 0 if plain else F32.size_bytes(tensor.shape)
+            return max(tensor.stored.size + widened_bytes, size_bytes) + size_bytes
+
+        return max(map(held, self._unconverted(names)), default=0)
+
+    def load(
+        self,
+        engine: _core.Engine,
+        names: Sequence[str],
+        advance: Callable[[float], None] = lambda fraction: None,
+        *,
+        spill: bool = False,
+    ) -> dict[str, Encoded]:
+        """Tensors for running. Converted ones are kept: in memory, or in a file if `spill`."""
+        waiting = self._unconverted(names)
+        spilled = {name for name in waiting if spill and len(self.shapes[name]) > 1}
+        if spilled:
+            self._mappings.append(spill_memory(self.bytes_to_convert(spilled)))
+            room = np.frombuffer(self._mappings[-1], np.uint8)
+        for done, name in enumerate(waiting, 1):
+            tensor = self.convert(engine, name)
+            if name in spilled:
+                place, room = np.split(room, [tensor.data.size])
+                place[:] = tensor.data
+                tensor = Encoded(tensor.dtype, tensor.shape, place)
+                self.release()
+            self._converted[name] = tensor
+            advance(done / len(waiting))
+        self.release()
+        advance(1.0)
+        return {
+            name: self._converted.get(name)
+            or Encoded(self.types[name], self.shapes[name], self._files.tensors[name].data)
+            for name in names
+        }
 
     def convert(self, engine: _core.Engine, name: str) -> Encoded:
         """A copy of a tensor with its values checked, which the store does not keep."""
@@ -97,10 +141,18 @@ class WeightStore:
         tensor.release()
         return Encoded(converted.dtype, self.shapes[name], converted.data)
 
-    def release(self, names: Iterable[str]) -> None:
-        """Let the system have these tensors' mapped pages until they are next read."""
-        for name in names:
-            self._files.tensors[name].release()
+    def release(self) -> None:
+        """Let the system have every mapped page of the weights until it is next read."""
+        for mapping in self._mappings:
+            drop(mapping)
+
+    def _unconverted(self, names: Iterable[str]) -> list[str]:
+        return [
+            name for name in names if name not in self._converted and not self._lies_ready(name)
+        ]
+
+    def _size_bytes(self, name: str) -> int:
+        return self.types[name].size_bytes(self.shapes[name])
 
     def _needs_reordering(self, name: str) -> bool:
         shape = self.shapes[name]

@@ -1,0 +1,100 @@
+"""What a model keeps in memory while it works, with a limit or without one."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import psutil
+
+from mezzotint import _core
+from mezzotint.backends.cpu.backend import CpuBackend
+from mezzotint.backends.cpu.budget import fit
+from mezzotint.backends.program import Backend, KeptArena, Program
+from mezzotint.blocks.dtypes import Encoded
+from mezzotint.errors import MezzotintError
+from mezzotint.pipeline.free_memory import require_memory
+from mezzotint.pipeline.job import Job
+from mezzotint.plan.plan import Plan
+from mezzotint.weights.store import WeightStore
+
+# For Python's own objects, and for pages that the system maps around those that are asked for.
+_MARGIN_BYTES = 32 << 20
+_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+def parse_size(size: int | str) -> int:
+    """Bytes, from a number of them or from text such as "512M" or "1.5 GiB"."""
+    match = re.fullmatch(r"\s*(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", str(size).lower())
+    if not match:
+        raise MezzotintError(f"The memory limit cannot be {size!r:.80}. Write it as 512M or 2G.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+class Residence:
+    """Without a limit, one arena serves every stage and every job, since fresh pages are slow.
+
+    With one, the whole process's resident memory stays within it: converted weights go to a
+    temporary file, and plans are paged.
+    """
+
+    def __init__(self, backend: Backend, store: WeightStore, limit: int | str | None) -> None:
+        self._backend, self._store = backend, store
+        self._limit_bytes = None if limit is None else parse_size(limit)
+        on_cpu = isinstance(backend, CpuBackend)
+        if limit is not None and not on_cpu:
+            raise MezzotintError("Only the device cpu keeps to a memory limit. Leave one out.")
+        self._threads = backend.processor.threads if isinstance(backend, CpuBackend) else 1
+        self._arena = KeptArena() if on_cpu and limit is None else None
+
+    def admit(
+        self, job: Job, engine: _core.Engine, names: Sequence[str], advance: Callable[[float], None]
+    ) -> tuple[Job, dict[str, Encoded]]:
+        """Load these weights if the job fits, and give the job as it must then run."""
+        store, limited = self._store, self._limit_bytes is not None
+        if limited:
+            self._require(self._held_bytes() + store.bytes_while_converting(names))
+            self._fitted(job)
+        else:
+            kept_bytes = self._arena.size_bytes if self._arena else 0
+            require_memory(job.working_bytes() - kept_bytes, store.bytes_to_convert(names))
+            if self._arena:
+                self._arena.reserve(max(sum(plan.arenas_bytes.values()) for plan in job.plans))
+        weights = store.load(engine, names, advance, spill=limited)
+        return self._fitted(job) if limited else job, weights
+
+    def program(self, plan: Plan, weights: Mapping[str, Encoded]) -> Program:
+        """The plan, ready to run. One that is no part of a job is fitted here."""
+        if self._limit_bytes is not None and not plan.paging:
+            plan = fit(plan, self._limit_bytes - self._held_bytes([plan]))
+        return Program(self._backend, plan, weights, self._store.release, self._arena)
+
+    def end_stage(self) -> None:
+        """Let go of the mapped weights that the stage read."""
+        self._store.release()
+
+    def _fitted(self, job: Job) -> Job:
+        assert self._limit_bytes is not None
+        held_bytes = self._held_bytes(job.plans) + job.picture_bytes()
+        room_bytes, fitted = self._limit_bytes - held_bytes, {}
+        for plans in job.concurrent_plans:
+            arenas_bytes = sum(plan.resident_bytes for plan in plans)
+            for plan in plans:
+                own_bytes = room_bytes - arenas_bytes + plan.resident_bytes
+                fitted[id(plan)] = fit(plan, max(own_bytes, room_bytes // len(plans)))
+        job = job.with_plans(lambda plan: fitted[id(plan)])
+        self._require(held_bytes + job.peak_plan_bytes())
+        return job
+
+    def _held_bytes(self, plans: Sequence[Plan] = ()) -> int:
+        """What the process holds now, and what these plans' threads will."""
+        thread_bytes = max((plan.thread_bytes for plan in plans), default=0)
+        resident: int = psutil.Process().memory_info().rss
+        return resident + _MARGIN_BYTES + self._threads * thread_bytes
+
+    def _require(self, needed_bytes: int) -> None:
+        assert self._limit_bytes is not None
+        if needed_bytes > self._limit_bytes:
+            raise MezzotintError(
+                f"This job cannot keep to {self._limit_bytes / 2**20:,.0f} MiB: it needs at least "
+                f"{needed_bytes / 2**20 + 1:,.0f}. Raise --max-memory, or use fewer threads, a "
+                "smaller size, or a GGUF from `mezzotint convert --type q8_0`."
+            )
