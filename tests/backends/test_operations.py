@@ -163,6 +163,18 @@ def test_attention_matches_pytorch(backend, queries, keys, heads, width, causal,
     check(backend, graph, oracle, change=lambda i: i.update(q=i["q"] * sharpness), tolerance=2e-4)
 
 
+def test_linear_attention_matches_pytorch(backend):
+    g = Builder("t")
+    operands = [g.input(name, rows, 21) for name, rows in (("q", 5), ("k", 9), ("v", 9))]
+
+    def oracle(*operands):
+        query, key, value = (x.reshape(-1, 3, 7) for x in operands)
+        out = torch.einsum("qhd,khd,khe->qhe", query.softmax(2), key.softmax(0), value)
+        return out.reshape(5, 21) / 7**0.5
+
+    check(backend, g.finish(g.linear_attention(*operands, 3)), oracle)
+
+
 @pytest.mark.parametrize("size", [(10, 6), (9, 5)])
 def test_a_whole_fused_chain_matches_pytorch(backend, size):
     g = Builder("t")
