@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from diffusers import (
     AutoencoderKL,
+    AutoencoderTiny,
     EulerDiscreteScheduler,
     PNDMScheduler,
     StableDiffusionPipeline,
@@ -93,3 +94,55 @@ def edit_weights(component, change):
     tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
     change(tensors)
     save_file(tensors, path)
+
+
+def build_plain_pipeline(family, tokenizer, **unet_changes):
+    """A pipeline whose heads and groups are those that a file with no config is taken to have."""
+    sd2 = family == "sd2"
+    torch.manual_seed(2 + sd2)
+    text = CLIPTextConfig(
+        hidden_size=32,
+        intermediate_size=256,
+        num_hidden_layers=2,
+        num_attention_heads=1,
+        hidden_act="gelu" if sd2 else "quick_gelu",
+    )
+    unet = {
+        "sample_size": 8,
+        "block_out_channels": (32, 128 if sd2 else 64),
+        "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
+        "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+        "layers_per_block": 1 if sd2 else 2,
+        "cross_attention_dim": 32,
+        "attention_head_dim": (1, 2) if sd2 else 8,
+        "use_linear_projection": sd2,
+    }
+    vae = AutoencoderKL(
+        block_out_channels=(32, 32, 32, 64),
+        down_block_types=("DownEncoderBlock2D",) * 4,
+        up_block_types=("UpDecoderBlock2D",) * 4,
+    )
+    pipeline = StableDiffusionPipeline(
+        vae=perturbed(vae),
+        text_encoder=perturbed(CLIPTextModel(text)),
+        tokenizer=tokenizer,
+        unet=perturbed(UNet2DConditionModel(**unet | unet_changes)),
+        scheduler=EulerDiscreteScheduler(**BETAS, timestep_spacing="trailing", steps_offset=1),
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    )
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline
+
+
+def build_taesd():
+    """Its weights are large enough for the input to reach the picture through thirty layers."""
+    torch.manual_seed(4)
+    widths = (32,) * 4
+    taesd = AutoencoderTiny(encoder_block_out_channels=widths, decoder_block_out_channels=widths)
+    with torch.no_grad():
+        for parameter in taesd.parameters():
+            parameter *= 1.5
+        taesd.decoder.layers[-1].bias.fill_(0.5)
+    return taesd.eval()

@@ -16,7 +16,7 @@ INSPECTION_VERSION = 1
 def inspect(source: str | os.PathLike[str]) -> dict[str, Any]:
     """The architecture and the sizes, as `mezzotint inspect --json` prints them."""
     model = open_checked(source, None)
-    architecture = model.architecture
+    architecture, schedule = model.architecture, model.architecture.schedule
     tensors = {name: model.files.tensors[name] for name in model.weights.shapes}
     by_stage = {s: [t for name, t in tensors.items() if name.startswith(f"{s}.")] for s in STAGES}
     height, width = architecture.default_size
@@ -28,8 +28,8 @@ def inspect(source: str | os.PathLike[str]) -> dict[str, Any]:
         "recipe": model.recipe,
         "width": width,
         "height": height,
-        "prediction": architecture.schedule.prediction,
-        "scheduler": architecture.schedule.class_name,
+        "prediction": schedule.prediction if schedule.prediction_known else "unknown",
+        "scheduler": schedule.class_name,
         **_sizes(list(tensors.values())),
         "stages": {stage: _sizes(part) for stage, part in by_stage.items() if part},
     }

@@ -1,0 +1,5 @@
+if(NOT SKBUILD)
+  add_executable(narrow_type_tests narrow_types.cpp)
+  target_link_libraries(narrow_type_tests PRIVATE cpu)
+  add_test(NAME narrow_types COMMAND narrow_type_tests)
+endif()
