@@ -106,7 +106,10 @@ def test_a_script_converts_and_then_draws_from_a_picture(sd1):
 @pytest.mark.parametrize(("width", "height"), [(608, 512), (520, 504)])
 def test_generate_draws_sizes_that_are_no_multiple_of_64_exactly(sd2, width, height):
     size = ["-W", str(width), "-H", str(height), "--steps", "1", "--cfg-scale", "1"]
-    app(["generate", "-m", str(sd2.folder), *size, "-o", "a.webp"], standalone_mode=False)
+    app(
+        ["generate", "-m", str(sd2.folder), *size, "--type", "q8_0", "-o", "a.webp"],
+        standalone_mode=False,
+    )
     assert Image.open("a.webp").size == (width, height)
 
 

@@ -65,10 +65,10 @@ def test_lora_tags_leave_the_prompt_and_repeats_add_up():
 def test_weights_scale_rows_and_keep_the_mean(sd1, model):
     rows = features(sd1.pipeline, "a lovely cat")
     scaled = rows.clone()
-    scaled[0, 2] *= 3
+    scaled[0, 2] *= 8
     scaled[0, 3] /= 1.1
     expected = theirs(sd1.pipeline, prompt_embeds=scaled * rows.mean() / scaled.mean())
-    assert psnr(ours(model, "a (lovely:3) [cat]"), expected) >= 55
+    assert psnr(ours(model, "a (lovely:8) [cat]"), expected) >= 55
     assert psnr(ours(model, "a lovely cat"), expected) < 50
 
 

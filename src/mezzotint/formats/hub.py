@@ -23,15 +23,18 @@ def read_hub_model(repository: str, wanted: Collection[str]) -> ModelFiles:
             snapshot = Path(cached).parents[config.count("/")]
             # An interrupted download resumes below, where any other fault is met again.
             with suppress(MezzotintError):
-                return read_folder(local_folder(snapshot), name, FP16_FIRST, wanted)
+                files = read_folder(local_folder(snapshot), name, FP16_FIRST, wanted)
+                # An earlier run that replaced a network did not download it.
+                if "tokenizer" not in files.configs or set(wanted) <= files.configs.keys():
+                    return files
 
     def download(file_name: str) -> Path:
         with _hub_errors(repository):
             return Path(huggingface_hub.hf_hub_download(repository, file_name))
 
     with _hub_errors(repository):
-        files = frozenset(huggingface_hub.list_repo_files(repository))
-    return read_folder(Folder(repository, files, download), name, FP16_FIRST, wanted)
+        listed = frozenset(huggingface_hub.list_repo_files(repository))
+    return read_folder(Folder(repository, listed, download), name, FP16_FIRST, wanted)
 
 
 @contextmanager
