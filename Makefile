@@ -57,6 +57,7 @@ $(BIN)/python:
 
 $(VENV)/installed: pyproject.toml $(NATIVE) $(BOARD_C) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[hardware,explore]"
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # The ConvNext oracle asks for torchvision, which only its trainer uses and which pins its own torch.

@@ -7,13 +7,14 @@ import pytest
 from graph_runs import BACKENDS, INSTRUCTION_SETS, encoded, run_graph, seeded_values
 
 from mezzotint.backends.cpu.backend import CpuBackend
-from mezzotint.backends.cpu.budget import fit
+from mezzotint.backends.cpu.budget import in_bands
 from mezzotint.backends.cpu.tuning import Tuning
 from mezzotint.backends.reference.blocks import decode
 from mezzotint.blocks.dtypes import F16, F32, Q3_K, Q8_0
 from mezzotint.blocks.processor import Processor
 from mezzotint.graph.builder import Builder
 from mezzotint.models.layers import Norm, attention_block, res_block, upsample_block
+from mezzotint.plan.plan import Paging
 
 EVERYWHERE = Tuning(winograd_pixels=1, winograd_pixels_quantized=1, pairs=True)
 pytestmark = pytest.mark.parametrize("isa", INSTRUCTION_SETS)
@@ -136,8 +137,7 @@ def test_no_threads_patches_chunks_or_budget_change_a_bit(isa, dtype, winograd):
     class Starved(CpuBackend):
         def lower(self, graph, types):
             whole = super().lower(graph, types)
-            plan = fit(whole, 1)
-            assert plan.paging.spilled
+            plan = replace(in_bands(whole, 1), paging=Paging(spilled=True, mapped_bytes=1))
             assert len(plan.steps) > 3 * len(whole.steps)
             assert plan.multiply_adds == whole.multiply_adds
             return plan

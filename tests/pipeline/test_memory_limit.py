@@ -36,7 +36,7 @@ def test_a_limit_holds_and_gives_the_same_picture(sd2, tmp_path, dtype):
 
 def test_a_limit_that_cannot_hold_is_refused_with_what_would(sd2):
     model = mezzotint.load(sd2.folder, max_memory="20M")
-    with pytest.raises(MezzotintError, match=r"cannot keep to 20 MiB: it needs at least \d"):
+    with pytest.raises(MezzotintError, match=r"cannot keep to 20 MiB: it needs about \d"):
         model.generate(progress=lambda *_: pytest.fail("began"))
 
 

@@ -142,7 +142,7 @@ def _steps_that_drop(plan: Plan) -> set[int]:
         return set()
     drops, mapped = set(), plan.paging.mapped_bytes
     for index, step in enumerate(plan.steps):
-        touched = plan.weight_bytes(step) + (step.operand_bytes() if plan.paging.spilled else 0)
+        touched = plan.mapped_bytes(step, spilled=plan.paging.spilled)
         mapped += touched
         if mapped > plan.paging.mapped_bytes:
             drops.add(index)

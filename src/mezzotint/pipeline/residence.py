@@ -51,8 +51,7 @@ class Residence:
         """Load these weights if the job fits, and give the job as it must then run."""
         store, limited = self._store, self._limit_bytes is not None
         if limited:
-            self._require(self._held_bytes() + store.bytes_while_converting(names))
-            self._fitted(job)
+            self._fitted(job, store.bytes_while_converting(names))
         else:
             kept_bytes = self._arena.size_bytes if self._arena else 0
             require_memory(job.working_bytes() - kept_bytes, store.bytes_to_convert(names))
@@ -71,7 +70,7 @@ class Residence:
         """Let go of the mapped weights that the stage read."""
         self._store.release()
 
-    def _fitted(self, job: Job) -> Job:
+    def _fitted(self, job: Job, loading_bytes: int = 0) -> Job:
         assert self._limit_bytes is not None
         held_bytes = self._held_bytes(job.plans) + job.picture_bytes()
         room_bytes, fitted = self._limit_bytes - held_bytes, {}
@@ -81,7 +80,7 @@ class Residence:
                 own_bytes = room_bytes - arenas_bytes + plan.resident_bytes
                 fitted[id(plan)] = fit(plan, max(own_bytes, room_bytes // len(plans)))
         job = job.with_plans(lambda plan: fitted[id(plan)])
-        self._require(held_bytes + job.peak_plan_bytes())
+        self._require(held_bytes + max(job.peak_plan_bytes(), loading_bytes))
         return job
 
     def _held_bytes(self, plans: Sequence[Plan] = ()) -> int:
@@ -94,7 +93,7 @@ class Residence:
         assert self._limit_bytes is not None
         if needed_bytes > self._limit_bytes:
             raise MezzotintError(
-                f"This job cannot keep to {self._limit_bytes / 2**20:,.0f} MiB: it needs at least "
-                f"{needed_bytes / 2**20 + 1:,.0f}. Raise --max-memory, or use fewer threads, a "
+                f"This job cannot keep to {self._limit_bytes / 2**20:,.0f} MiB: it needs about "
+                f"{needed_bytes / 2**20 + _MARGIN_BYTES / 2**21:,.0f}. Raise --max-memory, or use fewer threads, a "
                 "smaller size, or a GGUF from `mezzotint convert --type q8_0`."
             )

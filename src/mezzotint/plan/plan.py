@@ -9,6 +9,9 @@ from mezzotint.blocks.dtypes import DType
 
 Operand = TypeVar("Operand")
 
+# Touching one byte of a file can map the whole aligned run of this size that the system caches.
+_FOLIO_BYTES = 2 << 20
+
 
 @dataclass(frozen=True)
 class View:
@@ -41,10 +44,6 @@ class Step(Generic[Operand]):
     settings: Mapping[str, Any]  # numbers, strings and tuples of them
     multiply_adds: int
     reason: str = ""  # why it stays on the host, on a device that has an accelerator
-
-    def operand_bytes(self: "Step[View]") -> int:
-        """The memory that its views span."""
-        return sum(view.shape[0] * view.strides_bytes[0] for view in self.operands.values())
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,10 @@ class Plan:
         """The most memory that a run holds. Without paging, that leaves out the weights."""
         return self.waiting_bytes + (self.paging.mapped_bytes if self.paging else 0)
 
-    def weight_bytes(self, step: Step[View]) -> int:
-        """The size of the weights that a step reads."""
-        names = step.weights.values()
-        return sum(self.weight_types[name].size_bytes(self.weight_shapes[name]) for name in names)
+    def mapped_bytes(self, step: Step[View], *, spilled: bool) -> int:
+        """The most of mapped files that a step makes resident: its weights, and spilled views."""
+        weights = [(self.weight_types[n], self.weight_shapes[n]) for n in step.weights.values()]
+        sizes = [dtype.size_bytes(shape) for dtype, shape in weights if len(shape) > 1]
+        if spilled:
+            sizes += [view.shape[0] * view.strides_bytes[0] for view in step.operands.values()]
+        return sum(size + 2 * _FOLIO_BYTES for size in sizes)

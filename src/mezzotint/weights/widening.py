@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,10 +13,10 @@ from mezzotint.formats.mapped_file import MappedFile
 from mezzotint.formats.tensors import FileTensor
 
 # Floats that the core does not read: their NumPy type, and the type that they run in.
-_OTHER_FLOATS: dict[str, tuple[type, DType]] = {
-    "f64": (np.float64, F32),
-    "f8_e4m3": (ml_dtypes.float8_e4m3fn, F16),
-    "f8_e5m2": (ml_dtypes.float8_e5m2, F16),
+_OTHER_FLOATS: dict[str, tuple[str, DType]] = {
+    "f64": ("float64", F32),
+    "f8_e4m3": ("float8_e4m3fn", F16),
+    "f8_e5m2": ("float8_e5m2", F16),
 }
 READABLE_TYPES = (*STORED_TYPES, *_OTHER_FLOATS)
 _INTEGERS = {"i32": np.int32, "i64": np.int64}
@@ -41,6 +40,8 @@ def running_type(type_name: str, channels: int, *, reordered: bool) -> DType:
 def recodable(engine: _core.Engine, tensor: FileTensor) -> Encoded:
     """The tensor in a type that the core reads, with whole blocks in each row. Mostly a view."""
     if tensor.type_name in _OTHER_FLOATS:
+        import ml_dtypes  # noqa: F401  (It teaches NumPy the fp8 names, and takes a second.)
+
         with np.errstate(all="ignore"):  # `recode` reports what is not finite
             values = tensor.data.view(_OTHER_FLOATS[tensor.type_name][0]).astype(np.float32)
         return Encoded(F32, tensor.shape, values.view(np.uint8))

@@ -14,18 +14,25 @@ _TILE_ROWS = 4
 _STATISTICS_ROWS = 128  # the core's runs, which fix the order of GroupNorm's sums
 
 
+def in_bands(plan: Plan, room_bytes: int) -> Plan:
+    """The plan with each step cut until what it touches fits this room, where it can be."""
+    return replace(
+        plan, steps=tuple(b for step in plan.steps for b in _bands(plan, step, room_bytes))
+    )
+
+
 def fit(plan: Plan, room_bytes: int) -> Plan:
     """The plan, paged to stay within this room, or within as little more as it can."""
     arena_bytes = sum(plan.arenas_bytes.values())
-    in_memory = max(plan.weight_bytes(step) for step in plan.steps) + arena_bytes
+    in_memory = max(plan.mapped_bytes(step, spilled=False) for step in plan.steps) + arena_bytes
     if in_memory <= room_bytes:
         return replace(plan, paging=Paging(False, room_bytes - arena_bytes))
 
-    steps = tuple(band for step in plan.steps for band in _bands(plan, step, room_bytes))
-    spilled = max(plan.weight_bytes(step) + step.operand_bytes() for step in steps)
+    banded = in_bands(plan, room_bytes)
+    spilled = max(plan.mapped_bytes(step, spilled=True) for step in banded.steps)
     if spilled >= in_memory:
         return replace(plan, paging=Paging(False, in_memory - arena_bytes))
-    return replace(plan, steps=steps, paging=Paging(True, max(room_bytes, spilled)))
+    return replace(banded, paging=Paging(True, max(room_bytes, spilled)))
 
 
 def _bands(plan: Plan, step: Step[View], room_bytes: int) -> list[Step[View]]:
@@ -34,7 +41,7 @@ def _bands(plan: Plan, step: Step[View], room_bytes: int) -> list[Step[View]]:
         [step],
         step.operands["in0" if step.kernel == "GroupStatistics" else "out"].shape[0],
     )
-    while max(band.operand_bytes() for band in bands) + plan.weight_bytes(step) > room_bytes:
+    while max(plan.mapped_bytes(band, spilled=True) for band in bands) > room_bytes:
         if rows <= _TILE_ROWS:
             break
         rows = -(-rows // (2 * _TILE_ROWS)) * _TILE_ROWS
