@@ -79,6 +79,12 @@ _NUMBERED = re.compile(
     r"(input_blocks|output_blocks)\.(\d{1,3})\.(\d)\.(op\.|conv\.)?"
     r"|(decoder\.up|taesd_decoder)\.(\d{1,3})\."
 )
+# Enough of a whole U-Net's names to number its blocks.
+_WHOLE_UNET = (
+    *(f"input_blocks.{n}.0.{'' if n % 3 else 'op.'}" for n in range(1, 12)),
+    *(f"output_blocks.{n}.0." for n in range(12)),
+    *("output_blocks.2.1.conv.", "output_blocks.5.2.conv.", "output_blocks.8.2.conv."),
+)
 
 
 def our_name(component: str, file_name: str) -> str:
@@ -102,6 +108,19 @@ def our_names(file_names: Collection[str]) -> dict[str, str]:
         return starts[match[0]] + bare[match.end() :] if match and match[0] in starts else bare
 
     return {name: our_name(component, renumbered(b)) for name, (component, b) in inner.items()}
+
+
+def unet_layer(layer: str) -> str:
+    """diffusers' name for one layer that a LoRA may name as the original code does.
+
+    kohya writes dots as underscores. They are restored only around numbers.
+    """
+    name = re.sub(r"_(\d+)(_|$)", r".\1\2", re.sub(r"_(\d+)_(\d+)", r".\1.\2", layer))
+    name = re.sub(r"(\.\d+)_", r"\1.", name) + ".weight"
+    if not re.match(r"(input_blocks|output_blocks|middle_block|time_embed|out)\.", name):
+        return layer
+    ours = our_names([*_WHOLE_UNET, name]).get(name, layer)
+    return ours.removeprefix("unet.").removesuffix(".weight")
 
 
 def _block_starts(names: list[str]) -> Iterator[tuple[str, str]]:

@@ -18,6 +18,7 @@ from mezzotint.blocks.dtypes import F32, Encoded
 from mezzotint.errors import MezzotintError
 from mezzotint.formats import file_kinds
 from mezzotint.formats.mapped_file import MappedFile, map_file
+from mezzotint.formats.names import unet_layer
 from mezzotint.formats.safetensors_reader import read_metadata
 from mezzotint.formats.tensor_files import read_tensor_file
 from mezzotint.formats.text_files import parse_object, read_json
@@ -30,7 +31,8 @@ Shapes = Mapping[str, tuple[int, ...]]
 _SUFFIXES = ("", ".safetensors", ".gguf", ".pt", ".ckpt", ".bin")
 _KEY = re.compile(
     r"(?:base_model\.model\.)?"
-    r"(?:(?P<text>lora_te1?_|text_encoder\.|(?=text_model\.))(?:text_model[._])?|lora_unet_|unet\.)?"
+    r"(?:(?P<text>lora_te1?_|text_encoder\.|(?=text_model\.))(?:text_model[._])?"
+    r"|lora_unet_|unet\.|(?:model\.)?diffusion_model\.)?"
     r"(?P<layer>.+?)"
     r"(?:[._]lora(?:_linear_layer)?[._](?P<role>down|up|mid|A|B)(?:\.default)?\.weight|\.alpha)"
 )
@@ -113,7 +115,8 @@ def _adapters(
 def _flat_layer(match: re.Match[str]) -> str:
     # diffusers' old attention processors leave the 0 off to_out.0.
     layer = re.sub(r"to_out$", "to_out.0", match["layer"].replace(".processor.", "."))
-    return f"{'unet' if match['text'] is None else 'text'}_{layer.replace('.', '_')}"
+    name = f"unet.{unet_layer(layer)}" if match["text"] is None else f"text.{layer}"
+    return name.replace(".", "_")
 
 
 def _report_unmatched(file: MappedFile, unmatched: set[str], matched: Mapping[str, Any]) -> None:
