@@ -92,8 +92,10 @@ class Residence:
     def _require(self, needed_bytes: int) -> None:
         assert self._limit_bytes is not None
         if needed_bytes > self._limit_bytes:
+            # With some to spare, since loading adds a little to what is held now.
+            advised_mib = (needed_bytes + _MARGIN_BYTES // 2) / 2**20
             raise MezzotintError(
                 f"This job cannot keep to {self._limit_bytes / 2**20:,.0f} MiB: it needs about "
-                f"{needed_bytes / 2**20 + _MARGIN_BYTES / 2**21:,.0f}. Raise --max-memory, or use fewer threads, a "
-                "smaller size, or a GGUF from `mezzotint convert --type q8_0`."
+                f"{advised_mib:,.0f}. Raise --max-memory, or use fewer threads, a smaller size, "
+                "or a GGUF from `mezzotint convert --type q8_0`."
             )
