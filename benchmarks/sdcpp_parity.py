@@ -1,7 +1,7 @@
 """Hold mezzotint-sd to the real stable-diffusion.cpp: `python -m benchmarks.sdcpp_parity`.
 
 Each program writes a GGUF of a full-size seeded model, and then both draw from both files with the
-same seed and flags. It needs `benchmarks/install.sh`, and exits with 1 if a pair is under 30 dB.
+same seed and flags. It needs `benchmarks/install.sh`, and exits with 1 if a pair is under 45 dB.
 """
 
 import argparse
@@ -23,7 +23,8 @@ from benchmarks.cache import WORK, cached
 from benchmarks.pictures import psnr_db
 from benchmarks.seeded import write_folder
 
-FLOOR_DB = 30
+# 30 dB is the same picture to the eye, but leaving out the LoRA below would still reach 37.
+FLOOR_DB = 45
 SIDE = 64
 # Their keyword for each flag of a case, where it is not the flag's own name.
 _KEYWORDS = {

@@ -42,7 +42,7 @@ def translate(arguments: Sequence[str]) -> list[str]:
     request = _parse(arguments)
     values = request.values
     if "--help" in request.others or not arguments:
-        print(_usage())
+        sys.stdout.write(f"{_usage()}\n")
         sys.exit(0 if arguments else 2)
     if "--version" in request.others:
         return ["--version"]
