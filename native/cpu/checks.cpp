@@ -151,7 +151,8 @@ void check(const Convolution& op) {
   const int64_t in = op.source.values.channels, out = op.out.channels;
   require(op.groups > 0 && in % op.groups == 0 && out % op.groups == 0,
           "the groups do not divide the channels");
-  require(op.type != Type::q8_K, "q8_K is not a type for weights");
+  require(block_size(op.type).length == 1 || op.type == Type::q8_0 || op.type == Type::q3_K,
+          "no product runs on weights of this type");
   require(in / op.groups % block_size(op.type).length == 0, "blocks do not divide the channels");
   require(
       op.weights.size == size_bytes(op.type, product({out, op.kernel, op.kernel, in / op.groups})),
