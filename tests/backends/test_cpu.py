@@ -1,16 +1,19 @@
 import os
 import signal
 import threading
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from graph_runs import BACKENDS, INSTRUCTION_SETS, run_graph, seeded_values
+from graph_runs import BACKENDS, INSTRUCTION_SETS, encoded, run_graph, seeded_values
 
 from mezzotint import MezzotintError, _core
 from mezzotint.backends.cpu.backend import CpuBackend
+from mezzotint.backends.cpu.budget import in_bands
 from mezzotint.backends.cpu.tuning import Tuning
-from mezzotint.blocks.dtypes import F32, Q3_K, Q8_0
+from mezzotint.backends.program import Program
+from mezzotint.blocks.dtypes import F32, NARROW_TYPES, Q3_K, Q8_0
 from mezzotint.blocks.processor import Processor, choose_processor
 from mezzotint.graph.builder import Builder
 from mezzotint.models.layers import Norm, attention_block, res_block
@@ -68,6 +71,35 @@ def test_the_core_refuses_operands_that_do_not_match():
         engine.attention(x, x, x, np.asfortranarray(x), 2, False)
     with pytest.raises(ValueError, match="wrong size"):
         engine.recode(np.zeros(8, np.uint8), 0, np.zeros(34, np.uint8), 8, 1, 32, 1)
+
+
+@pytest.mark.parametrize("dtype", NARROW_TYPES.values(), ids=NARROW_TYPES)
+def test_the_core_refuses_a_product_in_a_type_that_is_only_stored(dtype):
+    g = Builder("t")
+    graph = g.finish(g.linear("layer", g.input("x", 7, 256), 3))
+    with pytest.raises(ValueError, match="no product runs"):
+        run_graph(BACKENDS["scalar"], graph, *seeded_values(graph), dtype)
+
+
+def test_relu_is_cut_into_bands_and_takes_no_memory_outside_its_plan():
+    g, backend = Builder("t"), BACKENDS["scalar"]
+    wide = g.relu(g.upsample(g.input("x", 64, 64, 64), 128, 128))
+    graph = g.finish(g.linear("narrow", wide, 1))
+    inputs, weights = seeded_values(graph)
+    stored = {name: encoded(values) for name, values in weights.items()}
+    whole = backend.lower(graph, dict.fromkeys(stored, F32))
+    banded = in_bands(whole, 1)
+    assert [step.kernel for step in banded.steps].count("Relu") == 128 // 4
+
+    expected = run_graph(BACKENDS["reference"], graph, inputs, weights)
+    for plan in (whole, banded):
+        program = Program(backend, plan, stored)
+        tracemalloc.start()
+        output = program.run(inputs)
+        _, peak_bytes = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak_bytes < 4 * wide.rows * wide.channels / 10
+        np.testing.assert_allclose(output, expected, atol=1e-5)
 
 
 def test_ctrl_c_ends_a_kernel_before_its_last_row():

@@ -67,7 +67,8 @@ def _can_be_cut(step: Step[View]) -> bool:
         return False  # bands of an even height would be summed in another way
     if step.kernel == "Conv":
         return settings["kernel"] <= _TILE_ROWS and not settings["transposed"]
-    return step.kernel in ("Elementwise", "LayerNorm", "Attention") and not settings.get("causal")
+    by_rows = step.kernel in ("Elementwise", "Relu", "LayerNorm", "Attention")
+    return by_rows and not settings.get("causal")
 
 
 def _band(step: Step[View], first: int, end: int) -> Step[View]:
