@@ -10,14 +10,15 @@ from mezzotint.errors import MezzotintError
 def spill_memory(size_bytes: int) -> mmap.mmap:
     """Writable memory of this size. `drop` loses none of its content."""
     try:
-        with tempfile.TemporaryFile() as file:
+        # Many systems hold /tmp in memory, where a file would save none.
+        with tempfile.TemporaryFile(dir=os.environ.get("TMPDIR") or "/var/tmp") as file:
             # A disk that filled up later would end the process at a write to memory.
             os.posix_fallocate(file.fileno(), 0, size_bytes)
             return mmap.mmap(file.fileno(), size_bytes)
     except OSError as error:
         raise MezzotintError(
             f"To keep to the memory limit, {size_bytes / 2**20:,.0f} MiB must go to a temporary "
-            f"file, which failed: {error.strerror}. Point TMPDIR at a disk with room."
+            f"file, which failed: {error.strerror}. Point TMPDIR at a writable disk with room."
         ) from error
 
 
