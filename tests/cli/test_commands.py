@@ -78,6 +78,14 @@ def test_convert_then_inspect_then_generate(run, sd2, tmp_path):
     assert Image.open(tmp_path / "output.png").text == {}
 
 
+@pytest.mark.parametrize("flag", ["--model", "--diffusion-model", "--clip_l", "--vae", "--taesd"])
+def test_convert_writes_over_none_of_its_inputs(run, sd2, tmp_path, flag):
+    (tmp_path / "part.gguf").write_bytes(b"weights")
+    done = run("convert", "-m", sd2.folder, flag, "part.gguf", "-o", tmp_path / "part.gguf")
+    assert done.returncode == 2
+    assert "it is also the model" in done.stderr
+
+
 def test_devices_lists_the_presets(run):
     assert {"cpu", "reference"} <= set(run("devices").stdout.split())
 

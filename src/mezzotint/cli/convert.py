@@ -34,7 +34,8 @@ def convert(
 ) -> None:
     """Write a model as one GGUF file, which loads at once and in the least memory."""
     parts = Parts(diffusion_model, clip_l, vae, taesd, family=family)
-    if model and Path(output).resolve() == Path(model).resolve():
+    sources = filter(None, (model, diffusion_model, clip_l, vae, taesd))
+    if Path(output).resolve() in {Path(source).resolve() for source in sources}:
         raise MezzotintError(f"Cannot write {output}: it is also the model. Choose another name.")
     with progress_bars() as progress:
         size_bytes = pipeline.convert(
