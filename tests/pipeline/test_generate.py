@@ -199,3 +199,22 @@ def test_weights_that_do_not_match_the_config_are_named(sd2_copy):
     edit_json(sd2_copy / "text_encoder" / "config.json", intermediate_size=128)
     with pytest.raises(MezzotintError, match=r"fc1\.weight as \(256, 32\).*\(128, 32\)"):
         mezzotint.load(sd2_copy)
+
+
+def test_a_model_draws_at_its_own_size_though_that_is_no_multiple_of_8(tmp_path):
+    torch.manual_seed(0)
+    unet = diffusers.UNet2DModel(
+        sample_size=28,
+        in_channels=1,
+        out_channels=1,
+        block_out_channels=(8, 16),
+        down_block_types=("DownBlock2D",) * 2,
+        up_block_types=("UpBlock2D",) * 2,
+        norm_num_groups=4,
+    )
+    pipeline = diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler())
+    pipeline.save_pretrained(tmp_path)
+    (expected,) = pipeline(generator=torch.manual_seed(5), num_inference_steps=3).images
+    assert psnr(ours(tmp_path, ""), expected) > 50
+    with pytest.raises(MezzotintError, match="not a multiple of 8"):
+        ours(tmp_path, "", width=36)

@@ -83,7 +83,9 @@ def resolve_settings(architecture: Architecture, **asked: Any) -> Settings:
 
     asked |= _levels(architecture.schedule, asked) | _conditioning(architecture, asked)
     for key in ("width", "height"):
-        asked[key] = _side(key, asked[key], math.lcm(8, architecture.scale))
+        # A model's own size is always allowed, and MNIST's is 28.
+        is_own = isinstance(asked[key], numbers.Integral) and asked[key] == own[key]
+        asked[key] = _side(key, asked[key], 1 if is_own else math.lcm(8, architecture.scale))
     asked["steps"] = _whole("number of steps", asked["steps"], 1, architecture.schedule.train_steps)
     asked["batch_count"] = _whole("batch count", asked["batch_count"], 1, MAX_BATCH_COUNT)
     seed = _whole("seed", asked["seed"], -MAX_SEED, MAX_SEED)
