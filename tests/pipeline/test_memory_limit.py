@@ -1,8 +1,11 @@
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import mezzotint
@@ -38,6 +41,20 @@ def test_a_limit_that_cannot_hold_is_refused_with_what_would(sd2):
     model = mezzotint.load(sd2.folder, max_memory="20M")
     with pytest.raises(MezzotintError, match=r"cannot keep to 20 MiB: it needs about \d"):
         model.generate(progress=lambda *_: pytest.fail("began"))
+
+
+def test_the_limit_that_a_refusal_advises_is_enough_with_a_preview(sd2, monkeypatch):
+    def generate(limit):
+        model = mezzotint.load(sd2.folder, max_memory=limit, threads=1)
+        return model.generate(width=264, height=328, steps=1, on_step=steps.append, preview="vae")
+
+    steps = []
+    # PyTorch and the other tests make this process's size drift.
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=0))
+    with pytest.raises(MezzotintError) as refusal:
+        generate("1M")
+    result = generate(re.search(r"needs about (\d+)", str(refusal.value))[1] + "M")
+    assert steps[0].preview.size == result.images[0].size
 
 
 def test_only_the_cpu_takes_a_limit(sd2):

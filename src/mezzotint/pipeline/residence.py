@@ -63,7 +63,7 @@ class Residence:
     def program(self, plan: Plan, weights: Mapping[str, Encoded]) -> Program:
         """The plan, ready to run. One that is no part of a job is fitted here."""
         if self._limit_bytes is not None and not plan.paging:
-            plan = fit(plan, self._limit_bytes - self._held_bytes([plan]))
+            (plan,) = fit([plan], self._limit_bytes - self._held_bytes([plan]))
         return Program(self._backend, plan, weights, self._store.release, self._arena)
 
     def end_stage(self) -> None:
@@ -73,12 +73,11 @@ class Residence:
     def _fitted(self, job: Job, loading_bytes: int = 0) -> Job:
         assert self._limit_bytes is not None
         held_bytes = self._held_bytes(job.plans) + job.picture_bytes()
-        room_bytes, fitted = self._limit_bytes - held_bytes, {}
-        for plans in job.concurrent_plans:
-            arenas_bytes = sum(plan.resident_bytes for plan in plans)
-            for plan in plans:
-                own_bytes = room_bytes - arenas_bytes + plan.resident_bytes
-                fitted[id(plan)] = fit(plan, max(own_bytes, room_bytes // len(plans)))
+        fitted = {
+            id(plan): paged
+            for plans in job.concurrent_plans
+            for plan, paged in zip(plans, fit(plans, self._limit_bytes - held_bytes), strict=True)
+        }
         job = job.with_plans(lambda plan: fitted[id(plan)])
         self._require(held_bytes + max(job.peak_plan_bytes(), loading_bytes))
         return job

@@ -4,7 +4,7 @@ Mapped weights are dropped as the plan goes. If the arena itself is too large, i
 and is dropped likewise, and large steps are cut into bands of rows so that each touches little.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mezzotint.plan.plan import Paging, Plan, Step, View
@@ -21,18 +21,24 @@ def in_bands(plan: Plan, room_bytes: int) -> Plan:
     )
 
 
-def fit(plan: Plan, room_bytes: int) -> Plan:
-    """The plan, paged to stay within this room, or within as little more as it can."""
-    arena_bytes = sum(plan.arenas_bytes.values())
-    in_memory = max(plan.mapped_bytes(step, spilled=False) for step in plan.steps) + arena_bytes
-    if in_memory <= room_bytes:
-        return replace(plan, paging=Paging(False, room_bytes - arena_bytes))
+def fit(plans: Sequence[Plan], room_bytes: int) -> list[Plan]:
+    """Plans that take turns, paged to stay within this room, or within as little more as they can.
 
-    banded = in_bands(plan, room_bytes)
-    spilled = max(plan.mapped_bytes(step, spilled=True) for step in banded.steps)
-    if spilled >= in_memory:
-        return replace(plan, paging=Paging(False, in_memory - arena_bytes))
-    return replace(banded, paging=Paging(True, max(room_bytes, spilled)))
+    An arena in memory is held while its plan waits, and a spilled one is not.
+    """
+    arenas_bytes = sum(size for plan in plans for size in plan.arenas_bytes.values())
+    in_memory = arenas_bytes + _most_mapped(plans, spilled=False)
+    if in_memory > room_bytes:
+        banded = [in_bands(plan, room_bytes) for plan in plans]
+        if (spilled := _most_mapped(banded, spilled=True)) < in_memory:
+            return [replace(plan, paging=Paging(True, max(room_bytes, spilled))) for plan in banded]
+    paging = Paging(False, max(room_bytes, in_memory) - arenas_bytes)
+    return [replace(plan, paging=paging) for plan in plans]
+
+
+def _most_mapped(plans: Sequence[Plan], *, spilled: bool) -> int:
+    sizes = (plan.mapped_bytes(step, spilled=spilled) for plan in plans for step in plan.steps)
+    return max(sizes, default=0)
 
 
 def _bands(plan: Plan, step: Step[View], room_bytes: int) -> list[Step[View]]:
