@@ -93,8 +93,22 @@ void multiply_blocks(Array<const uint8_t, 2> weights, Array<const uint8_t, 2> ac
   nb::gil_scoped_release released;
   Pool pool(threads);
   multiply(pool, instruction_set,
-           {weights.data(), activations.data(), out.data(), int64_t(out.shape(1)),
-            int64_t(out.shape(0)), int64_t(blocks), q3_k, floors_sums, halves_scales});
+           Product{weights.data(), activations.data(), out.data(), int64_t(out.shape(1)),
+                   int64_t(out.shape(0)), int64_t(blocks), q3_k, floors_sums, halves_scales});
+}
+
+void multiply_floats(Array<const float, 2> weights, Array<const float, 2> activations,
+                     Array<float, 2> out, int chain, const std::string& instruction_set,
+                     int threads) {
+  if (chain < 1 || weights.shape(1) % chain || activations.shape(1) != weights.shape(1) ||
+      out.shape(0) != activations.shape(0) || out.shape(1) != weights.shape(0) || threads < 1) {
+    throw std::invalid_argument("the operands of a product do not match");
+  }
+  nb::gil_scoped_release released;
+  Pool pool(threads);
+  multiply(pool, instruction_set,
+           FloatProduct{weights.data(), activations.data(), out.data(), int64_t(out.shape(1)),
+                        int64_t(out.shape(0)), int64_t(weights.shape(1)), chain});
 }
 
 void multiply_add_arrays(Array<float> a, Array<const float> b, Array<const float> c,
@@ -125,6 +139,8 @@ NB_MODULE(_imax, m) {
   bind_lane(m);
   m.def("multiply_blocks", multiply_blocks, "weights"_a, "activations"_a, "out"_a.noconvert(),
         "q3_k"_a, "floors_sums"_a, "halves_scales"_a, "instruction_set"_a, "threads"_a);
+  m.def("multiply_floats", multiply_floats, "weights"_a, "activations"_a, "out"_a.noconvert(),
+        "chain"_a, "instruction_set"_a, "threads"_a);
   m.def("multiply_add", multiply_add_arrays, "a"_a.noconvert(), "b"_a, "c"_a, "instruction_set"_a);
 }
 

@@ -23,6 +23,13 @@ void multiply(Pool& pool, std::string_view instruction_set, const Product& produ
            [&](int64_t task, char* workspace) { panel(product, task * kPanelRows, workspace); });
 }
 
+void multiply(Pool& pool, std::string_view instruction_set, const FloatProduct& product) {
+  const auto panel = version_for(instruction_set).multiply_float_panel;
+  pool.run((product.rows + kPanelRows - 1) / kPanelRows,
+           product.length * kPanelRows * kWorkspaceBytesPerValue,
+           [&](int64_t task, char* workspace) { panel(product, task * kPanelRows, workspace); });
+}
+
 void multiply_add_each(std::string_view instruction_set, float* a, const float* b, const float* c,
                        int64_t count) {
   version_for(instruction_set).multiply_add_each(a, b, c, count);

@@ -1,4 +1,4 @@
-// The fast path: what the paper's two kernels compute, bit for bit, with no simulation.
+// The fast path: what the kernels compute, bit for bit, with no simulation.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +18,16 @@ struct Product {
   bool floors_sums = true, halves_scales = true;
 };
 
+// The same for rows of floats. Each run of `chain` products is summed alone, and joins the total.
+struct FloatProduct {
+  const float *weights, *activations;
+  float* out;
+  int64_t rows, vectors, length, chain;
+};
+
 // Every instruction set gives the same bits. One that has no version of its own gets the portable.
 void multiply(Pool& pool, std::string_view instruction_set, const Product& product);
+void multiply(Pool& pool, std::string_view instruction_set, const FloatProduct& product);
 
 // a[i] += b[i] * c[i], as the array truncates it.
 void multiply_add_each(std::string_view instruction_set, float* a, const float* b, const float* c,
@@ -30,6 +38,7 @@ constexpr int kPanelRows = 16, kWorkspaceBytesPerValue = 8;
 
 struct Version {
   void (*multiply_panel)(const Product&, int64_t first_row, char* workspace);
+  void (*multiply_float_panel)(const FloatProduct&, int64_t first_row, char* workspace);
   void (*multiply_add_each)(float* a, const float* b, const float* c, int64_t count);
 };
 

@@ -100,6 +100,30 @@ void multiply_panel(const Product& product, int64_t first_row, char* workspace) 
   rows(product, first_row, reinterpret_cast<Floats*>(workspace));
 }
 
+void multiply_float_panel(const FloatProduct& p, int64_t first_row, char* workspace) {
+  constexpr int kParts = kPanelRows / LANES;
+  Floats* weights = reinterpret_cast<Floats*>(workspace);
+  const int64_t rows = p.rows - first_row < kPanelRows ? p.rows - first_row : kPanelRows;
+  for (int r = 0; r < kPanelRows; ++r) {
+    const float* row = p.weights + (first_row + (r < rows ? r : 0)) * p.length;
+    for (int64_t i = 0; i < p.length; ++i) weights[i * kParts + r / LANES][r % LANES] = row[i];
+  }
+  for (int64_t vector = 0; vector < p.vectors; ++vector) {
+    const float* other = p.activations + vector * p.length;
+    Floats totals[kParts] = {};
+    for (int part = 0; part < kParts; ++part) {
+      for (int64_t first = 0; first < p.length; first += p.chain) {
+        Floats sum{};
+        for (int64_t i = first; i < first + p.chain; ++i) {
+          sum = multiply_add(sum, weights[i * kParts + part], other[i] - Floats{});
+        }
+        totals[part] = multiply_add(totals[part], sum, 1 - Floats{});
+      }
+    }
+    std::memcpy(p.out + vector * p.rows + first_row, totals, rows * sizeof(float));
+  }
+}
+
 void multiply_add_each(float* a, const float* b, const float* c, int64_t count) {
   const auto step = [&](int64_t at, size_t lanes) __attribute__((always_inline)) {
     Floats x{}, y{}, z{};
@@ -116,6 +140,6 @@ void multiply_add_each(float* a, const float* b, const float* c, int64_t count) 
 
 }  // namespace
 
-const Version kVersion{multiply_panel, multiply_add_each};
+const Version kVersion{multiply_panel, multiply_float_panel, multiply_add_each};
 
 }  // namespace mezzotint::imax::ISA

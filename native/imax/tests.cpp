@@ -74,11 +74,29 @@ bool instruction_sets_agree(bool q3_k) {
   return true;
 }
 
+bool instruction_sets_agree_on_floats() {
+  const int64_t rows = 21, vectors = 3, length = 32;
+  std::vector<float> weights(rows * length), activations(vectors * length);
+  for (float& x : weights) x = below(2001) / 1000.0f - 1;
+  for (float& x : activations) x = below(2001) / 1000.0f - 1;
+  mezzotint::Pool pool(2);
+  std::vector<float> expected(rows * vectors), found(expected);
+  FloatProduct product{
+      weights.data(), activations.data(), expected.data(), rows, vectors, length, 16};
+  multiply(pool, "scalar", product);
+  product.out = found.data();
+  for (const char* name : {"avx2", "avx512"}) {
+    multiply(pool, name, product);
+    if (found != expected) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 int main() {
   const bool passed = any_wiring_stays_within_its_memory() && instruction_sets_agree(false) &&
-                      instruction_sets_agree(true);
+                      instruction_sets_agree(true) && instruction_sets_agree_on_floats();
   std::puts(passed ? "passed" : "FAILED");
   return !passed;
 }

@@ -46,6 +46,14 @@ def multiply_blocks(
     instruction_set: str,
     threads: int,
 ) -> None: ...
+def multiply_floats(
+    weights: NDArray[np.float32],
+    activations: NDArray[np.float32],
+    out: NDArray[np.float32],
+    chain: int,
+    instruction_set: str,
+    threads: int,
+) -> None: ...
 def multiply_add(
     a: NDArray[np.float32], b: NDArray[np.float32], c: NDArray[np.float32], instruction_set: str
 ) -> None: ...

@@ -40,6 +40,7 @@ def test_reproduce_prints_rows_with_roles():
 def test_verify_exits_with_1_only_on_a_mismatch(monkeypatch):
     monkeypatch.setattr(verify, "CASES", 5)
     monkeypatch.setattr(verify, "_LAYERS", ((256, 32),))
+    monkeypatch.setattr(verify, "TRAINED_MODEL", "./missing")
     result = run("verify --device imax3-fpga --json")
     assert result.exit_code == 0
     assert [row["cases"] for row in json.loads(result.stdout)] == [5, 1, 5, 1]

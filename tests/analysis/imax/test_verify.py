@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from seeded_models import CIFAR
 
 from mezzotint import imax
 from mezzotint.analysis.imax.verify import judge
@@ -20,7 +19,7 @@ def seeded(binding, count=20, **overrides):
 
 
 def test_both_kernels_agree_with_the_simulator_on_seeded_cases_and_trained_layers():
-    checks = imax.verify(imax.device(), CIFAR)
+    checks = [check for check in imax.verify(imax.device()) if "SD-Turbo" not in check.check]
     # The CIFAR model has 22 time projections, and 6 attention blocks of 4 linear layers.
     assert [(check.cases, check.mismatches) for check in checks] == [(1000, 0), (46, 0)] * 2
     assert max(check.cycle_error for check in checks) < 0.02

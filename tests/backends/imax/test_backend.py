@@ -101,7 +101,8 @@ def test_generate_draws_the_hosts_picture_nearly_and_reports_what_estimate_does(
     assert (estimated.basis, estimated.recipe) == ("modelled", "q8_0 (sdcpp)")
 
 
-def test_the_examples_kernel_runs_in_verify_estimate_and_generate(tmp_path, capsys):
+def test_the_examples_kernel_runs_in_verify_estimate_and_generate(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("mezzotint.analysis.imax.verify.TRAINED_MODEL", "./missing")
     EXAMPLE["main"](str(tmp_path / "new.png"), steps=1)
     printed = capsys.readouterr().out
     assert "f32 kernel, seeded: 0 mismatches in 1000 cases" in printed

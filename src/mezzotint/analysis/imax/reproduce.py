@@ -145,10 +145,17 @@ def _lanes(name: str, paper: Figures, ours: Results) -> Iterator[Row]:
 
 
 def _phases(name: str, paper: Figures, ours: Results) -> Iterator[Row]:
-    seconds = ours.fpga.phases
-    for phase in PHASES:
-        claim = "the paper's breakdown has this phase, and prints no value for it"
-        yield _trend(f"{name} phase {phase}, FPGA", seconds[phase], "s", claim, seconds[phase] > 0)
+    # The paper prints no value for any phase, so only their sum can be held to it.
+    seconds = {phase: ours.fpga.phases[phase] for phase in PHASES}
+    yield Row(
+        f"{name} phase breakdown, FPGA, in all",
+        round(paper.array_seconds, 1),
+        sum(seconds.values()),
+        "s",
+        "fitted" if name.lower() == _FITTED_ON else "predicted",
+        derived=True,
+        note=", ".join(f"{phase} {value:.3g} s" for phase, value in seconds.items()),
+    )
 
 
 def _transfers(results: dict[str, Results]) -> Row:

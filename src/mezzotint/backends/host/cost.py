@@ -57,7 +57,7 @@ def host_stream(
             products.append(Activity(f"CPU {kind}", "host", seconds, 1, 0, amount, cores))
         elif kind != UNEXPLAINED:
             other_seconds += amount * getattr(rates, f"{kind}_cycles") / cycles_per_second
-    bytes_per_second = min(host.memory_bytes_per_cycle * cycles_per_second, host.dram_gb_s * 1e9)
+    bytes_per_second = host.memory_bytes_per_second(cores)
     stalled_seconds = moved_bytes / bytes_per_second - sum(part.seconds for part in products)
     rest = Activity(
         phase,

@@ -47,6 +47,10 @@ class Host:
         """Those of the chosen software."""
         return self.sdcpp if self.software == "sdcpp" else self.tuned
 
+    def memory_bytes_per_second(self, cores: int) -> float:
+        """What this many cores can read and write."""
+        return min(self.memory_bytes_per_cycle * cores * self.clock_mhz * 1e6, self.dram_gb_s * 1e9)
+
     @property
     def watts(self) -> float:
         """The cores draw this throughout a job, since they poll when they do not compute."""

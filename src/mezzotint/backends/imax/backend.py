@@ -10,6 +10,7 @@ from mezzotint.backends.imax.binding import Binding, Offer, Stint
 from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.kernels.paper import PAPER_BINDINGS
 from mezzotint.backends.imax.placement import Placement
+from mezzotint.backends.imax.whole_model import whole_model_bindings
 from mezzotint.backends.modelled import Runs
 from mezzotint.backends.program import Array, Binder, Call
 from mezzotint.blocks.dtypes import DType, Encoded
@@ -127,7 +128,7 @@ class ImaxBackend:
         stream = tuple(
             phases.activity(design, placement, phase, [tally] * lanes)
             for phase, tally in tallies.items()
-            if tally.count
+            if tally.repeats
         )
         return (stream,)
 
@@ -136,7 +137,8 @@ def make_backend(
     design: Design, processor: Processor, extra: tuple[Binding, ...] = ()
 ) -> ImaxBackend:
     """The backend of the IMAX3 devices. `extra` bindings are asked before the built-in ones."""
-    return ImaxBackend(design, processor, (*extra, *PAPER_BINDINGS))
+    built_in = PAPER_BINDINGS if design.offload == "paper" else whole_model_bindings()
+    return ImaxBackend(design, processor, (*extra, *built_in))
 
 
 def _take_lanes(held: list[Placement | None], stint: Stint) -> int:
@@ -149,5 +151,7 @@ def _take_lanes(held: list[Placement | None], stint: Stint) -> int:
 def _no_kernel(node: Node, types: Mapping[str, DType]) -> str:
     if isinstance(node.op, ops.Linear):
         return f"no kernel is bound to {types[node.parameters['weight'].name].name} weights"
-    kind = "convolutions" if isinstance(node.op, ops.Conv) else "attention"
-    return f"no kernel is bound to {kind}"
+    if isinstance(node.op, ops.Conv):
+        return "no kernel is bound to convolutions"
+    linear = isinstance(node.op, ops.LinearAttention)
+    return f"no kernel is bound to {'linear ' * linear}attention"

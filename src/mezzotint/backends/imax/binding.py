@@ -1,11 +1,12 @@
 """The contract between the backend and a kernel that is bound to an operation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from mezzotint.backends.imax import phases
 from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.placement import Placement
 from mezzotint.backends.imax.runtime import Simulator
@@ -42,6 +43,44 @@ class Trial:
     simulated: Array
     modelled_cycles: Mapping[str, float]  # by phase
     simulated_cycles: Mapping[str, float]
+
+    def __add__(self, other: "Trial") -> "Trial":
+        return Trial(
+            np.append(self.fast, other.fast),
+            np.append(self.simulated, other.simulated),
+            {phase: n + other.modelled_cycles[phase] for phase, n in self.modelled_cycles.items()},
+            {
+                phase: n + other.simulated_cycles[phase]
+                for phase, n in self.simulated_cycles.items()
+            },
+        )
+
+
+def run_trial(
+    design: Design,
+    simulator: Simulator,
+    placement: Placement,
+    fast: Array,
+    simulated: Callable[[], Array],
+    lanes: Sequence[Mapping[str, phases.Tally]],
+) -> Trial:
+    """Count the clocks of `simulated`, beside the closed form of each lane's share."""
+    before, modelled = dict(simulator.cycles), dict.fromkeys(phases.PHASES, 0.0)
+    if simulator.placement is not placement:
+        modelled["CONF"] = phases.writes(design, phases.CONF_BYTES).cycles
+        modelled["LOAD"] = phases.table_loads(design, placement).cycles
+    for tallies in lanes:
+        for phase, tally in tallies.items():
+            modelled[phase] += tally.cycles
+    out = simulated()
+    counted = {phase: cycles - before[phase] for phase, cycles in simulator.cycles.items()}
+    return Trial(fast, out, modelled, counted)
+
+
+def alone_seconds(stints: Sequence[Stint]) -> float:
+    """Their time with nothing in their way, for comparing two ways to run a step."""
+    rounds = (streams for stint in stints for streams in stint.rounds)
+    return sum(max(sum(a.seconds for a in stream) for stream in streams) for streams in rounds)
 
 
 class Binding(Protocol):

@@ -47,13 +47,6 @@ class Product:
         return {"rows": rows, "length": self.length, "row_bytes": self.row_bytes}
 
 
-def share_chunks(product: Product, lanes: int) -> list[range]:
-    """Consecutive chunks for each lane that gets any."""
-    lanes = min(lanes, product.chunks)
-    bounds = [-(-product.chunks * lane // lanes) for lane in range(lanes + 1)]
-    return list(map(range, bounds, bounds[1:]))
-
-
 def lane_tallies(
     design: Design, placement: Placement, product: Product, chunks: range
 ) -> dict[str, Tally]:

@@ -39,12 +39,16 @@ class Design:
     clock_mhz: Megahertz
     lanes: Annotated[int, Field(ge=1, le=8)]
     lmm_kib: Literal[32, 64, 128, 256, 512]
-    offload: Literal["paper"]
+    offload: Literal["paper", "all"]
     chunk_rows: Chunk
     chunk_vectors: Chunk
     link: Link
     power: Power
     host: Host
+
+    def __hash__(self) -> int:
+        # Caches ask for this at every step of a plan, and the host's rates are slow to hash.
+        return hash((self.clock_mhz, self.lanes, self.lmm_kib, self.host.cores))
 
     @property
     def clock_hz(self) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mezzotint.backends.host.cost import host_stream
 from mezzotint.backends.imax import phases
-from mezzotint.backends.imax.binding import Offer, Stint, Trial
+from mezzotint.backends.imax.binding import Offer, Stint, Trial, run_trial
 from mezzotint.backends.imax.cases import SEEDED_TYPES, seeded_blocks
-from mezzotint.backends.imax.chunks import Blocks, Product, lane_tallies, share_chunks, simulate
+from mezzotint.backends.imax.chunks import Blocks, Product, lane_tallies, simulate
 from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.language import Kernel
 from mezzotint.backends.imax.mapper import map_kernel
@@ -182,18 +182,17 @@ class DotProduct:
         activations: Blocks,
     ) -> Trial:
         placement = map_kernel(self.kernel, design.lmm_kib)
-        out = np.zeros((product.vectors, product.rows), np.float32)
-        before = dict(simulator.cycles)
-        modelled = dict.fromkeys(phases.PHASES, 0.0)
-        if simulator.placement is not placement:
-            modelled["CONF"] = phases.writes(design, phases.CONF_BYTES).cycles
-            modelled["LOAD"] = phases.table_loads(design, placement).cycles
-        for chunks in share_chunks(product, design.lanes):
-            simulate(simulator, placement, product, chunks, weights, activations, out)
-            for phase, tally in lane_tallies(design, placement, product, chunks).items():
-                modelled[phase] += tally.cycles
-        counted = {phase: cycles - before[phase] for phase, cycles in simulator.cycles.items()}
-        return Trial(self.values(weights, activations, processor), out, modelled, counted)
+        shares = phases.share(product.chunks, design.lanes)
+
+        def simulated() -> Array:
+            out = np.zeros((product.vectors, product.rows), np.float32)
+            for chunks in shares:
+                simulate(simulator, placement, product, chunks, weights, activations, out)
+            return out
+
+        lanes = [lane_tallies(design, placement, product, chunks) for chunks in shares]
+        fast = self.values(weights, activations, processor)
+        return run_trial(design, simulator, placement, fast, simulated, lanes)
 
 
 # A model has a few dozen shapes of layer, so these two are worked out once for each.
@@ -213,7 +212,7 @@ def _cost(binding: DotProduct, design: Design, shape: tuple[int, ...], bias: boo
     placement: Placement = map_kernel(binding.kernel, design.lmm_kib)
     lanes = [
         lane_tallies(design, placement, product, chunks)
-        for chunks in share_chunks(product, design.lanes)
+        for chunks in phases.share(product.chunks, design.lanes)
     ]
     inputs, outputs = product.vectors * product.length, product.vectors * product.rows
     work = {"EXEC": outputs * product.length}

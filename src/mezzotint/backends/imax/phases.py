@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mezzotint.backends.host.cost import CORES, DRAM
 from mezzotint.backends.imax.configuration import COLUMNS, ROWS
@@ -19,22 +19,17 @@ ROW_DELAY_CYCLES = 8
 SLEEP_SECONDS = 100e-6
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     """What one lane spends on one phase. `asleep_cycles` are those that need no host core."""
 
-    count: int = 0
+    repeats: int = 0
     cycles: float = 0.0
     moved_bytes: int = 0
     asleep_cycles: float = 0.0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.count + other.count,
-            self.cycles + other.cycles,
-            self.moved_bytes + other.moved_bytes,
-            self.asleep_cycles + other.asleep_cycles,
-        )
+    def times(self, count: int) -> "Tally":
+        """All of it, this many times."""
+        return self if count == 1 else Tally._make(count * amount for amount in self)
 
 
 def writes(design: Design, size_bytes: int, count: int = 1) -> Tally:
@@ -57,10 +52,14 @@ def transfers(design: Design, size_bytes: int, count: int = 1) -> Tally:
     """LOAD or DRAIN of one region. A load reaches all its copies at once."""
     if size_bytes <= PIO_TRANSFER_BYTES:
         return writes(design, size_bytes, count)
+    return Tally(count, count * dma_cycles(design, size_bytes), count * size_bytes)
+
+
+def dma_cycles(design: Design, size_bytes: int) -> int:
+    """One transfer by DMA."""
     # It ends on a whole clock. The millionth keeps rounding from adding one.
     moving_cycles = math.ceil((size_bytes - 1e-6) / design.dma_bytes_per_cycle)
-    cycles = design.link.dma_setup_cycles + moving_cycles
-    return Tally(count, count * cycles, count * size_bytes)
+    return design.link.dma_setup_cycles + moving_cycles
 
 
 def table_loads(design: Design, placement: Placement) -> Tally:
@@ -69,16 +68,36 @@ def table_loads(design: Design, placement: Placement) -> Tally:
     return total(transfers(design, size_bytes) for size_bytes in sizes)
 
 
-def executions(design: Design, placement: Placement, iterations: int, bursts: int) -> Tally:
-    """EXEC: the columns take turns, so an iteration is four clocks, and the rows must fill."""
-    cycles = COLUMNS * (iterations - 1) + ROW_DELAY_CYCLES * placement.pes
-    asleep = cycles / 2 if cycles / design.clock_hz > SLEEP_SECONDS else 0.0
-    return Tally(bursts, bursts * (cycles + design.link.poll_cycles), 0, bursts * asleep)
+def executions(
+    design: Design,
+    placement: Placement,
+    iterations: int,
+    bursts: int,
+    overlapped_cycles: int = 0,
+    overlapped_bytes: int = 0,
+) -> Tally:
+    """EXEC: the columns take turns, so an iteration is four clocks, and the rows must fill.
+
+    It lasts until each burst's overlapped transfers have ended, and the host stays awake for those.
+    """
+    own_cycles = COLUMNS * (iterations - 1) + ROW_DELAY_CYCLES * placement.pes
+    cycles = max(own_cycles, overlapped_cycles)
+    sleeps = own_cycles / design.clock_hz > SLEEP_SECONDS
+    asleep = min(own_cycles / 2, cycles - overlapped_cycles) if sleeps else 0.0
+    busy = cycles + design.link.poll_cycles
+    return Tally(bursts, bursts * busy, bursts * overlapped_bytes, bursts * asleep)
+
+
+def share(pieces: int, lanes: int) -> list[range]:
+    """Consecutive pieces of work for each lane that gets any."""
+    lanes = min(lanes, pieces)
+    bounds = [-(-pieces * lane // lanes) for lane in range(lanes + 1)]
+    return list(map(range, bounds, bounds[1:]))
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
     """Their sum."""
-    return sum(tallies, Tally())
+    return Tally._make(map(sum, zip(Tally(), *tallies, strict=True)))
 
 
 def activity(
@@ -87,13 +106,13 @@ def activity(
     """One phase on several lanes. Each holds a host core, which writes, waits for DMA or polls."""
     whole = total(lanes)
     demands = [(CORES, (whole.cycles - whole.asleep_cycles) / design.clock_hz)]
-    if phase in ("LOAD", "DRAIN"):
+    if phase in ("LOAD", "EXEC", "DRAIN"):
         demands.append((DRAM, whole.moved_bytes))
     return Activity(
         phase,
         "lane",
         max(lane.cycles for lane in lanes) / design.clock_hz,
-        whole.count,
+        whole.repeats,
         whole.moved_bytes,
         multiply_adds,
         len(lanes),

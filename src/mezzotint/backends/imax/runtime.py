@@ -26,6 +26,7 @@ class Buffer:
 
     A region is loaded unless the lane already holds that range and `force` is clear. The kernel's
     addresses count from `cursor_bytes` within it. `prefetch` is loaded while the burst executes.
+    An output that the burst writes in full is `overwritten`, and is never loaded.
     """
 
     address: int
@@ -33,6 +34,7 @@ class Buffer:
     cursor_bytes: int = 0
     force: bool = False
     prefetch: "Buffer | None" = None
+    overwritten: bool = False
 
     @property
     def range(self) -> _Range:
@@ -119,7 +121,8 @@ class Simulator:
         stale = [
             name
             for name in placement.capacities_bytes
-            if buffers[name].force or buffers[name].range not in self._held.get(name, ())
+            if not buffers[name].overwritten
+            and (buffers[name].force or buffers[name].range not in self._held.get(name, ()))
         ]
         for span in dict.fromkeys(buffers[name].range for name in stale):
             self._transfer("LOAD", span)

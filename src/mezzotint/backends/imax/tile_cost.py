@@ -1,0 +1,63 @@
+"""The time of a tiled convolution: the host packs, the lanes run, and the host gathers."""
+
+from functools import lru_cache
+
+from mezzotint.backends.host.cost import host_stream
+from mezzotint.backends.imax import phases
+from mezzotint.backends.imax.binding import Stint
+from mezzotint.backends.imax.design import Design
+from mezzotint.backends.imax.kernels import matrix
+from mezzotint.backends.imax.mapper import map_kernel
+from mezzotint.backends.imax.tiles import Tiling, lane_tallies
+from mezzotint.blocks.dtypes import DType
+
+
+def staged_bytes(tiling: Tiling) -> dict[str, int]:
+    """What passes through the DMA buffer. Patches overlap, and the host writes each in full."""
+    sizes, kernel, parts = tiling.region_bytes, tiling.kernel, tiling.grid[2]
+    return {
+        "lists": sizes["steps"] + sizes["outputs"],
+        "weights": parts * matrix.GROUPS * kernel.weight_planes * sizes["weights"],
+        "activations": tiling.patches * kernel.activation_planes * sizes["activations"],
+        "out": tiling.patches * parts * matrix.GROUPS * sizes["out"],
+    }
+
+
+@lru_cache(maxsize=1024)
+def tiled_stints(
+    design: Design, tiling: Tiling, stored: DType, bias: bool = False, times: int = 1
+) -> tuple[Stint, ...]:
+    """`times` such convolutions, on weights that are stored in this type and packed every time."""
+    kernel, shape, staged = tiling.kernel, tiling.shape, staged_bytes(tiling)
+    inputs = tiling.patches * tiling.window[0] * tiling.window[1] * shape.in_channels
+    weights = shape.out_channels * shape.kernel**2 * shape.in_channels
+    outputs = shape.height * shape.width * shape.out_channels
+    # Each value is copied once. Quantizing one, or changing a weight's type, comes on top.
+    converted = inputs * kernel.activation_type.quantized + weights * (stored != kernel.weight_type)
+    copied = inputs + weights + staged["lists"] // 4
+    packed_bytes = 4 * inputs + stored.size_bytes((weights,)) + sum(staged.values()) - staged["out"]
+    work = ("quantize", times * converted), ("arithmetic", times * copied)
+    pack = host_stream(design.host, work, times * packed_bytes, phase="CPU pack")
+    gathering = (("arithmetic", times * outputs * (1 + bias)),)
+    gathered_bytes = times * (staged["out"] + 4 * outputs)
+    gather = host_stream(design.host, gathering, gathered_bytes, phase="CPU copy")
+
+    placement = map_kernel(kernel.kernel, design.lmm_kib)
+    known: dict[tuple[int, int, bool], dict[str, phases.Tally]] = {}
+    lanes = []
+    for tiles in tiling.share(design.lanes):
+        # Lanes differ only in their number of tiles, and in when the held operand changes.
+        turns = (tiles.stop - 1) // tiling.passing - tiles.start // tiling.passing
+        key = len(tiles), turns, (tiles.start + 1) % tiling.passing == 0
+        if key not in known:
+            tallies = lane_tallies(design, placement, tiling, tiles)
+            known[key] = {phase: tally.times(times) for phase, tally in tallies.items()}
+        lanes.append(known[key])
+    work_by_phase = {"EXEC": times * shape.multiply_adds}
+    array = tuple(
+        phases.activity(
+            design, placement, phase, [lane[phase] for lane in lanes], work_by_phase.get(phase, 0)
+        )
+        for phase in lanes[0]
+    )
+    return Stint(((pack,),)), Stint(((array,),), placement, len(lanes)), Stint(((gather,),))

@@ -1,0 +1,24 @@
+"""The bindings of `offload=all`."""
+
+from functools import cache
+
+from mezzotint.backends.imax.attention import Attention
+from mezzotint.backends.imax.binding import Binding
+from mezzotint.backends.imax.convolution import Convolution
+from mezzotint.backends.imax.kernels.operands import FLOAT16, FLOAT32, INT8
+from mezzotint.blocks.dtypes import BF16, F16, F32, Q3_K, Q8_0
+from mezzotint.graph import ops
+
+
+@cache
+def whole_model_bindings(
+    *, convolutions: bool = True, attention: bool = True, may_overlap: bool = True
+) -> tuple[Binding, ...]:
+    """In the order in which they are asked. Each part can be left out, to measure its gain."""
+    takes = (ops.Conv, ops.Linear) if convolutions else (ops.Linear,)
+    return (
+        Convolution(INT8, (Q8_0, Q3_K), None, may_overlap, takes),
+        Convolution(FLOAT16, (F16,), FLOAT32, may_overlap, takes),
+        Convolution(FLOAT32, (F32, F16, BF16), None, may_overlap, takes),
+        *((Attention(may_overlap),) if attention else ()),
+    )
