@@ -101,10 +101,12 @@ def test_q3_k_weights_become_q8_0_with_no_loss():
     np.testing.assert_array_equal(decode(widened), decode(weight))
 
 
-def test_the_f16_kernel_widens_every_normal_number_exactly_and_halves_subnormals():
+def test_the_f16_kernel_widens_every_normal_number_exactly_and_rounds_subnormals():
     halves = np.arange(1, 0x7C00, dtype=np.uint16)
     numbers = np.concatenate([halves, halves | 0x8000, np.uint16([0])]).view(np.float16)
     weights = FLOAT16.weights(Encoded(F16, (len(numbers), 1), numbers.view(np.uint8)))
     one = FLOAT16.encode(np.ones((1, 1)), ONE_THREAD)
     found = FLOAT16.values(weights[:, 0], one[:, 0], ONE_THREAD)
-    np.testing.assert_array_equal(found[0], numbers / np.where(abs(numbers) < 2**-14, 2.0, 1.0))
+    subnormal = abs(numbers) < 2**-14
+    np.testing.assert_array_equal(found[0, ~subnormal], numbers[~subnormal])
+    assert abs(found[0] - numbers).max() == 2**-15

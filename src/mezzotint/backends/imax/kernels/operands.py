@@ -56,7 +56,7 @@ class MatrixKernel(ABC):
 
     @abstractmethod
     def weights(self, weight: Encoded) -> Blocks:
-        """A stored weight as an operand, with no loss."""
+        """A stored weight as an operand."""
 
     @abstractmethod
     def planes(self, operand: Blocks, activations: bool) -> Blocks:
@@ -91,7 +91,10 @@ class _Int8(MatrixKernel):
 class _Floats(MatrixKernel):
     def weights(self, weight: Encoded) -> Blocks:
         if self.weight_type == F16:
-            return self._in_steps(weight.data.view(np.uint16).reshape(weight.shape)).view(np.uint8)
+            # The multiplier is undefined on subnormals, so each becomes zero or the least normal.
+            bits = weight.data.view(np.uint16).reshape(weight.shape)
+            normal = np.where(bits & 0x7C00, bits, (bits + 0x200) & 0xFC00)
+            return self._in_steps(normal).view(np.uint8)
         return self._in_steps(decode(weight)).view(np.uint8)
 
     def planes(self, operand: Blocks, activations: bool) -> Blocks:
@@ -106,7 +109,7 @@ class _Floats(MatrixKernel):
 
 
 def _widened(weights: Blocks, processor: Processor) -> Array:
-    """As the kernel widens them. That is exact, except that the multiplier halves a subnormal."""
+    """As the kernel widens them, which is exact for zero and for normal numbers."""
     halves = weights.view(np.uint16).astype(np.uint32).ravel()
     moved = ((halves & 0x7FFF) << 13 | (halves & 0x8000) << 16).view(np.float32)
     out, gap = np.zeros_like(moved), np.full_like(moved, matrix.F16_EXPONENT_GAP)
