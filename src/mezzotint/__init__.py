@@ -1,21 +1,51 @@
 """Diffusion image generation for hardware with no GPU. The names here are the public API."""
 
-from mezzotint.analysis.estimate import estimate
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from mezzotint.errors import Cancelled, MezzotintError
+from mezzotint.graph.builder import Builder
 from mezzotint.pipeline.model import Model, load
 from mezzotint.pipeline.report import Report
 from mezzotint.pipeline.result import Result
 from mezzotint.pipeline.steps import Step
 from mezzotint.version import VERSION as __version__
 
+if TYPE_CHECKING:
+    from mezzotint.analysis.estimate import estimate
+    from mezzotint.analysis.report.page import write_report
+    from mezzotint.analysis.sweep.explore import Sweep, explore
+    from mezzotint.analysis.trace import write_trace
+
 __all__ = [
+    "Builder",
     "Cancelled",
     "MezzotintError",
     "Model",
     "Report",
     "Result",
     "Step",
+    "Sweep",
     "__version__",
     "estimate",
+    "explore",
     "load",
+    "write_report",
+    "write_trace",
 ]
+
+# Drawing a picture needs none of these, so each is imported at its first use.
+_LATER = {
+    "Sweep": "analysis.sweep.explore",
+    "estimate": "analysis.estimate",
+    "explore": "analysis.sweep.explore",
+    "write_report": "analysis.report.page",
+    "write_trace": "analysis.trace",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LATER:
+            raise AttributeError(f"module 'mezzotint' has no attribute {name!r}")
+        return getattr(import_module(f"mezzotint.{_LATER[name]}"), name)

@@ -7,3 +7,8 @@ class MezzotintError(Exception):
 
 class Cancelled(MezzotintError):
     """A step callback asked for the job to stop."""
+
+
+def missing_extra(need: str, extra: str) -> MezzotintError:
+    """The error for an optional package that is not installed."""
+    return MezzotintError(f'{need}. Run: pip install "mezzotint[{extra}]"')

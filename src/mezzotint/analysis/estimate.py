@@ -1,49 +1,25 @@
-"""A job's time and energy on a modelled device, with no weights and no picture."""
+"""A job's time and energy on a device, with no weights and no picture."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from dataclasses import asdict, replace
 from typing import Any
 
+from mezzotint.analysis.workload import Network, Workload, choose_recipe, read_workload
+from mezzotint.analysis.zynq.seeded import seeded_inputs, seeded_weights
 from mezzotint.backends.modelled import ModelledBackend
-from mezzotint.blocks.dtypes import F32, DType
+from mezzotint.backends.program import Program
 from mezzotint.blocks.processor import choose_processor
+from mezzotint.blocks.recode import recode
 from mezzotint.devices.registry import Device, find_device
 from mezzotint.errors import MezzotintError
+from mezzotint.graph import ops
 from mezzotint.graph.graph import Graph
-from mezzotint.pipeline.architecture import Architecture, read_architecture
-from mezzotint.pipeline.job import plan_job
-from mezzotint.pipeline.opened import open_checked, recipe_for
-from mezzotint.pipeline.prompts import blank_prompt
-from mezzotint.pipeline.published import PUBLISHED
 from mezzotint.pipeline.report import Report, modelled_report
-from mezzotint.pipeline.settings import default_settings, resolve_settings
-from mezzotint.plan.plan import Plan
-from mezzotint.weights.recipes import Recipe
-
-
-@dataclass(frozen=True)
-class _Shapes:
-    """All that a cost needs of a model."""
-
-    name: str
-    architecture: Architecture
-    recipe: str
-    types: Mapping[str, DType]
-    defaults: dict[str, Any] = field(default_factory=dict)
-    last_graphs: dict[str, Graph] = field(default_factory=dict)  # by stage
-
-    def familiar(self, graph: Graph) -> Graph:
-        """The stage's last graph if this one repeats it, so that a backend's caches know it."""
-        last = self.last_graphs.get(graph.stage, graph)
-        same = [x.shape for x in last.inputs.values()] == [x.shape for x in graph.inputs.values()]
-        self.last_graphs[graph.stage] = found = last if same else graph
-        return found
 
 
 def estimate(
-    model: str | os.PathLike[str],
+    model: Network,
     device: str | os.PathLike[str] | Device,
     *,
     dtype: str | None = None,
@@ -56,16 +32,14 @@ def estimate(
 ) -> Report:
     """The report that `generate` would give on this device, for prompts of up to 75 tokens.
 
-    `model` may also name an architecture, such as "sd-turbo", whose weights are then f16.
+    `model` may also name an architecture, such as "sd-turbo", or be a graph from a `Builder`, which
+    runs `steps` times. Their weights are f16 by default. A device that has no model, such as "cpu",
+    takes only a graph, and times it with seeded weights.
     """
     found = find_device(device, overrides)
     backend = found.backend(choose_processor(1))
-    if not isinstance(backend, ModelledBackend):
-        raise MezzotintError(
-            f"The device {found.name} is measured, not modelled. "
-            "Use `generate --report`, or choose a modelled device from `mezzotint devices`."
-        )
-    shapes = _read_shapes(model, dtype, backend)
+    if not isinstance(backend, ModelledBackend) and not isinstance(model, Graph):
+        raise not_modelled(found)
     asked = {
         "width": width,
         "height": height,
@@ -73,35 +47,34 @@ def estimate(
         "cfg_scale": cfg_scale,
         "batch_count": batch_count,
     }
-    given = {key: value for key, value in asked.items() if value is not None}
-    settings = resolve_settings(shapes.architecture, **default_settings() | shapes.defaults | given)
-
-    def lower(graph: Graph) -> Plan:
-        return backend.lower(shapes.familiar(graph), shapes.types)
-
-    job = plan_job(shapes.architecture, settings, blank_prompt, lower)
-    plain = Report(shapes.name, found.name, shapes.recipe, asdict(settings), {}, 0.0, ())
-    return modelled_report(plain, found.design, backend, job.runs())
+    workload = read_workload(model, choose_recipe(model, dtype, backend), asked)
+    if not isinstance(backend, ModelledBackend):
+        return _measure(workload, found)
+    blank = workload.blank_report(found.name)
+    return modelled_report(blank, found.design, backend, workload.lower(backend))
 
 
-def _read_shapes(
-    model: str | os.PathLike[str], dtype: str | None, backend: ModelledBackend
-) -> _Shapes:
-    if not isinstance(model, str) or model not in PUBLISHED:
-        opened = open_checked(model, recipe_for(dtype, backend))
-        return _Shapes(opened.files.name, opened.architecture, opened.recipe, opened.weights.types)
-    recipe = recipe_for(dtype or "f16", backend)
-    assert recipe
-    return _published_shapes(model, recipe)
+def not_modelled(device: Device) -> MezzotintError:
+    """The refusal of a device whose time only a clock can tell."""
+    return MezzotintError(
+        f"The device {device.name} is measured, not modelled. "
+        "Use `generate --report`, or choose a modelled device from `mezzotint devices`."
+    )
 
 
-@lru_cache(maxsize=8)
-def _published_shapes(model: str, recipe: Recipe) -> _Shapes:
-    published = PUBLISHED[model]
-    architecture = read_architecture(published.configs)
-    types = {
-        p.name: F32 if len(p.shape) == 1 else recipe.choose(p.name, p.shape)
-        for p in architecture.parameters()
+def _measure(workload: Workload, device: Device) -> Report:
+    processor = choose_processor()
+    backend, engine = device.backend(processor), processor.start()
+    ((graph, steps),) = workload.runs
+    weights = {
+        name: recode(engine, values, workload.types[name])
+        for name, values in seeded_weights(graph).items()
     }
-    defaults = {"steps": published.steps, "cfg_scale": published.cfg_scale}
-    return _Shapes(model, architecture, recipe.name, types, defaults)
+    inputs = seeded_inputs(graph)
+    ids = {node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.Embed)}
+    inputs |= {name: 0 * inputs[name] for name, x in graph.inputs.items() if x in ids}
+    program = Program(backend, backend.lower(graph, workload.types), weights)
+    for _ in range(steps):
+        program.run(inputs)
+    blank = workload.blank_report(device.name)
+    return replace(blank, machine=asdict(processor), spans=tuple(program.spans(0.0)))

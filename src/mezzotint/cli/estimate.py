@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from mezzotint.analysis import estimate as analysis
 from mezzotint.cli import options
+from mezzotint.cli.outputs import check_outputs
 from mezzotint.cli.summary import summary
 from mezzotint.devices.keys import parse_overrides
 from mezzotint.pipeline.published import PUBLISHED
@@ -25,9 +25,14 @@ def estimate(
     cfg_scale: Annotated[float | None, Option(show_default=options.OWN)] = None,
     batch_count: Annotated[int, Option("--batch-count", "-b")] = 1,
     report: options.Report = None,
+    trace: Annotated[str | None, Option(help="Also write a timeline for Perfetto.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Model a job's time and energy on a device. It needs no weights."""
+    from mezzotint.analysis import estimate as analysis
+    from mezzotint.analysis.trace import write_trace
+
+    check_outputs([model, device], [report, trace])
     result = analysis.estimate(
         model,
         device,
@@ -41,4 +46,6 @@ def estimate(
     )
     if report is not None:
         result.save(report)
+    if trace is not None:
+        write_trace(result, trace)
     print(json.dumps(result.to_dict(), indent=1) if as_json else summary(result))

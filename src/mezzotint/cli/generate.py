@@ -1,17 +1,17 @@
 """`mezzotint generate`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from mezzotint.analysis.trace import write_trace
 from mezzotint.cli import options
+from mezzotint.cli.outputs import check_outputs
 from mezzotint.cli.progress import progress_bars
 from mezzotint.cli.summary import summary
 from mezzotint.devices.keys import parse_overrides
 from mezzotint.errors import MezzotintError
-from mezzotint.formats.atomic import check_writable
 from mezzotint.formats.png import save_picture
 from mezzotint.pipeline.model import load
 from mezzotint.pipeline.result import picture_paths
@@ -95,15 +95,16 @@ def generate(
     device: options.Device = "cpu",
     sets: options.Sets = None,
     report: options.Report = None,
+    trace: Annotated[str | None, Option(help="Also write a timeline for Perfetto.")] = None,
     disable_image_metadata: Annotated[
         bool,
         Option("--disable-image-metadata", help="Keep the prompt and settings out of the file."),
     ] = False,
 ) -> None:
     """Draw pictures."""
-    extras = [path for path in (report, preview and preview_path) if path is not None]
-    _check_outputs(
-        [model, diffusion_model, clip_l, vae, taesd],
+    extras = [report, trace, preview_path if preview else None]
+    check_outputs(
+        [model, diffusion_model, clip_l, vae, taesd, device],
         [*picture_paths(output, batch_count, output_begin_idx), *extras],
     )
     loaded = load(
@@ -161,6 +162,8 @@ def generate(
         print(f"wrote {path} (seed {result.report.settings['seed'] + index})", file=sys.stderr)
     if report is not None:
         result.report.save(report)
+    if trace is not None:
+        write_trace(result.report, trace)
     print(summary(result.report), file=sys.stderr)
 
 
@@ -171,14 +174,3 @@ def _parse_sigmas(text: str) -> list[float]:
         raise MezzotintError(
             f"The sigmas cannot be {text!r}. Give numbers with commas between, as in 14.6,3.5,0."
         ) from error
-
-
-def _check_outputs(models: list[str | None], paths: list[str]) -> None:
-    taken = {Path(model).resolve() for model in models if model}
-    for path in paths:
-        check_writable(path)
-        if (resolved := Path(path).resolve()) in taken and not resolved.is_char_device():
-            raise MezzotintError(
-                f"Cannot write {path}: it is also the model or another output. Choose another name."
-            )
-        taken.add(resolved)

@@ -8,9 +8,11 @@ from mezzotint.cli.convert import convert
 from mezzotint.cli.devices import devices
 from mezzotint.cli.ending import as_a_program
 from mezzotint.cli.estimate import estimate
+from mezzotint.cli.explore import explore
 from mezzotint.cli.export import export
 from mezzotint.cli.generate import generate
 from mezzotint.cli.inspect import inspect
+from mezzotint.cli.report import report
 from mezzotint.cli.reproduce import reproduce
 from mezzotint.cli.verify import verify
 from mezzotint.version import VERSION
@@ -22,7 +24,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (generate, convert, inspect, estimate, reproduce, verify, export, devices):
+for command in (
+    *(generate, convert, inspect),
+    *(estimate, explore, report, reproduce, verify, export, devices),
+):
     app.command()(command)
 
 

@@ -1,8 +1,12 @@
-"""A report in a few lines."""
+"""A report or a sweep in a few lines."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from mezzotint.pipeline.report import Report
+
+if TYPE_CHECKING:
+    from mezzotint.analysis.sweep.explore import Sweep
 
 
 def summary(report: Report) -> str:
@@ -13,6 +17,8 @@ def summary(report: Report) -> str:
     )
     if report.basis == "measured":
         return f"{headline}, after {report.load_seconds:.2f} s of loading"
+    from mezzotint.analysis.report.breakdown import bottleneck  # a CPU run does without it
+
     energy = "no power is known" if report.joules is None else f"{_figure(report.joules)} J"
     # The keys that a user is likely to vary; the report's JSON has them all.
     design = ", ".join(f"{key}={value}" for key, value in report.design.items() if key in _SHOWN)
@@ -23,8 +29,24 @@ def summary(report: Report) -> str:
         f"accelerator  {_figure(report.accelerator_seconds)} s, "
         f"for {report.offloaded_share:.1%} of the multiply-adds\n"
         f"phases       {_parts(report.phases)}\n"
-        f"energy       {energy}"
+        f"energy       {energy}\n"
+        f"bottleneck   {bottleneck(report)}"
     )
+
+
+def sweep_summary(sweep: "Sweep", varied: list[str], objective: str) -> str:
+    """How many designs were accepted, and the best."""
+    resumed = f" ({sweep.resumed:,} from an earlier run)" if sweep.resumed else ""
+    headline = (
+        f"wrote {sweep.path}: {sweep.designs:,} designs{resumed}, "
+        f"of which {sweep.accepted:,} fit and meet the constraints"
+    )
+    if (best := sweep.best) is None:
+        return f"{headline}\n{next(sweep.rows())['reason'] or f'none has a value for {objective}'}"
+    keys = ", ".join(f"{key}={best[key]}" for key in varied)
+    energy = "" if best["joules"] is None else f" and {_figure(best['joules'])} J"
+    figures = f"{_figure(best['seconds'])} s{energy} {best['basis']}"
+    return f"{headline}\nleast {objective}: {keys}, at {figures}"
 
 
 _SHOWN = {

@@ -1,12 +1,15 @@
 """Device files, and the presets, which are device files in the package."""
 
+import json
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mezzotint.devices.keys import flatten
 from mezzotint.errors import MezzotintError
+from mezzotint.formats.atomic import atomic_write
 
 DEVICE_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
@@ -42,3 +45,18 @@ def read_device(device: str | os.PathLike[str]) -> dict[str, Any]:
     if not isinstance(base, str) or base not in PRESETS:
         raise MezzotintError(f"{path} extends {base!r:.80}. Choose from {', '.join(PRESETS)}.")
     return read_device(base) | keys
+
+
+def write_device(
+    path: str | os.PathLike[str], base: str, kind: str, keys: Mapping[str, Any]
+) -> None:
+    """Write a design: as its changes to the preset `base`, or whole if `base` was a user's file."""
+    inherited = read_device(base) if base in PRESETS else {}
+    if inherited.get("kind") == kind:
+        own = {"extends": base} | {k: v for k, v in keys.items() if inherited.get(k) != v}
+    else:
+        own = {"kind": kind, **keys}
+    # JSON's numbers, flags and strings are TOML's too.
+    lines = (f"{k} = {json.dumps(v)}\n" for k, v in {"version": DEVICE_VERSION, **own}.items())
+    with atomic_write(path) as temporary:
+        temporary.write_text("".join(lines))

@@ -53,17 +53,20 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
+def check_key(kind: type, key: str, device: str) -> None:
+    """Refuse a key that the dataclass `kind` lacks."""
+    if key not in (allowed := _key_types(kind)):
+        raise MezzotintError(f"The device {device} has no key {key!r:.80}. {_hint(key, allowed)}")
+
+
 def build_design(kind: type, keys: Mapping[str, Any], device: str) -> Any:
     """Make the dataclass `kind` from dotted keys. Its own checks raise ValueError."""
     allowed = _key_types(kind)
     nested: dict[str, Any] = {}
     for key, value in keys.items():
-        if key not in allowed:
-            if value == {} and any(name.startswith(f"{key}.") for name in allowed):
-                continue
-            raise MezzotintError(
-                f"The device {device} has no key {key!r:.80}. {_hint(key, allowed)}"
-            )
+        if value == {} and any(name.startswith(f"{key}.") for name in allowed):
+            continue  # an empty table
+        check_key(kind, key, device)
         if isinstance(value, np.generic):  # as from np.arange, in a sweep
             value = value.item()
         # Pydantic's Literal takes 64.0 for 64, and true for 1.

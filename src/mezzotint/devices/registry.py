@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from mezzotint.backends.program import Backend
 from mezzotint.blocks.processor import Processor
 from mezzotint.devices.files import read_device
-from mezzotint.devices.keys import build_design, flatten
+from mezzotint.devices.keys import build_design, design_keys, flatten
 from mezzotint.errors import MezzotintError
 
 # Each is a package of `backends`, whose module `backend` has a frozen dataclass `Design` and a
@@ -35,11 +35,12 @@ class Device:
 def find_device(
     device: str | os.PathLike[str] | Device, overrides: Mapping[str, Any] | None = None
 ) -> Device:
-    """A preset or a TOML file, with some keys overridden. A Device is returned as it is."""
+    """A preset, a TOML file or a Device, with some keys overridden."""
     if isinstance(device, Device):
-        if overrides:
-            raise MezzotintError("Overrides apply to a preset or a file, not to a built device.")
-        return device
+        if not overrides:
+            return device
+        changed = design_keys(device.design) | flatten(overrides)
+        return replace(device, design=build_design(type(device.design), changed, device.name))
     keys, name = read_device(device), Path(device).name
     keys.pop("summary", None)
     if (kind := keys.pop("kind", None)) not in KINDS:

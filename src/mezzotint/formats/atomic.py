@@ -28,7 +28,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     A symlink's target is replaced, not the link. A device or pipe is written to directly.
     """
-    with _write_errors(path):
+    with write_errors(path):
         target = _replaceable_target(path)
         if target is None:
             yield Path(path)
@@ -40,7 +40,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now where `atomic_write` would fail after the long work. Leaves nothing behind."""
-    with _write_errors(path):
+    with write_errors(path):
         if (target := _replaceable_target(path)) is not None:
             with _file_beside(target) as temporary:
                 temporary.write_bytes(b"\0")  # A full disk may still accept an empty file.
@@ -76,7 +76,8 @@ def _file_beside(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _write_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+def write_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Explain a failure to write this file."""
     try:
         yield
     except OSError as error:

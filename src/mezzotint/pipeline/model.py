@@ -152,6 +152,7 @@ class Model:
             machine=asdict(self._processor),
             load_seconds=load_seconds,
             spans=tuple(run.spans),
+            images=tuple(images),
         )
         if isinstance(self._backend, ModelledBackend):
             report = modelled_report(report, self._device.design, self._backend, job.runs())

@@ -6,13 +6,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from PIL import Image
+
 from mezzotint.backends.modelled import ModelledBackend, Runs
 from mezzotint.devices.keys import design_keys
 from mezzotint.formats.atomic import atomic_write
-from mezzotint.plan.timeline import Timeline, elapsed_seconds, weakest_basis
+from mezzotint.pipeline.thumbnails import thumbnails
+from mezzotint.plan.timeline import Span, Timeline, elapsed_seconds, weakest_basis
 
 REPORT_VERSION = 1
 STAGES = ("text", "unet", "vae")
+_OWN_FORM = ("spans", "images")
 _FIGURES = (
     *("basis", "seconds", "stages"),
     *("host_seconds", "accelerator_seconds", "phases", "offloaded_share"),
@@ -32,6 +36,8 @@ class Report:
     spans: Timeline = field(repr=False)
     design: dict[str, Any] = field(default_factory=dict)
     joules: float | None = None
+    kernels: dict[str, str] = field(default_factory=dict, repr=False)  # by modelled step
+    images: tuple[Image.Image, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def basis(self) -> str:
@@ -45,8 +51,11 @@ class Report:
 
     @property
     def stages(self) -> dict[str, float]:
-        """Seconds for "text", "unet" and "vae". A stage that the model lacks has 0."""
-        return {s: elapsed_seconds(span for span in self.spans if span.stage == s) for s in STAGES}
+        """Seconds for "text", "unet" and "vae", or 0 if it is lacking, and for any other stage."""
+        by_stage: dict[str, list[Span]] = defaultdict(list, {stage: [] for stage in STAGES})
+        for span in self.spans:
+            by_stage[span.stage].append(span)
+        return {stage: elapsed_seconds(spans) for stage, spans in by_stage.items()}
 
     @property
     def host_seconds(self) -> float:
@@ -75,7 +84,8 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """The report as `save` writes it."""
         figures = {name: getattr(self, name) for name in _FIGURES}
-        fields = {name: value for name, value in vars(self).items() if name != "spans"}
+        fields = {name: value for name, value in vars(self).items() if name not in _OWN_FORM}
+        fields["pictures"] = thumbnails(self.images)
         spans = [dict(vars(span)) for span in self.spans]
         return {"version": REPORT_VERSION, **figures, **fields, "spans": spans}
 
@@ -88,4 +98,6 @@ class Report:
 def modelled_report(report: Report, design: Any, backend: ModelledBackend, runs: Runs) -> Report:
     """The report with the device's own time and energy."""
     spans = backend.cost(runs)
-    return replace(report, spans=spans, design=design_keys(design), joules=backend.joules(spans))
+    kernels = {step.name: step.kernel for plan, _ in runs for step in plan.steps}
+    keys, joules = design_keys(design), backend.joules(spans)
+    return replace(report, spans=spans, design=keys, joules=joules, kernels=kernels)

@@ -1,0 +1,1 @@
+"""Estimating many designs of a device: `explore`."""

@@ -1,0 +1,101 @@
+"""Where a sweep runs: on processes of this machine, or on a Dask cluster."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
+from typing import Any, TypeVar
+
+import loky
+
+from mezzotint.errors import MezzotintError, missing_extra
+from mezzotint.version import VERSION
+
+CONNECT_SECONDS = 3
+FIRST_WORKER_SECONDS = 20
+_RESUME = "Run the same sweep again to resume it."
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A way to call a function elsewhere. `submit` returns a future."""
+
+    submit: Callable[..., Any]
+    count: int
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+        """Results in order. Only a few items are under way at once, so memory stays flat."""
+        pending: deque[Any] = deque()
+        for item in items:
+            pending.append(self.submit(function, item))
+            if len(pending) > 4 * self.count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@contextmanager
+def local_workers(count: int) -> Iterator[Workers]:
+    """Fresh processes. Unlike multiprocessing's, loky's do not run the user's script again."""
+    pool = loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),))
+    try:
+        yield Workers(pool.submit, count)
+    except BrokenExecutor as error:
+        raise MezzotintError(f"A worker was killed, perhaps for memory. {_RESUME}") from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def cluster_workers(address: str) -> Iterator[Workers]:
+    """The workers of a running Dask scheduler, which repeats the work of any that is lost."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise missing_extra("A cluster needs Dask", "explore") from error
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise MezzotintError(
+            f"Cannot reach a Dask scheduler at {address:.200}. Start one with `dask scheduler` and "
+            "give the address that it prints, or leave out --cluster to use this machine."
+        ) from error
+    with client:
+        _check_workers(client, address)
+        try:
+            yield Workers(partial(client.submit, pure=False), sum(client.nthreads().values()))
+        except (CancelledError, distributed.KilledWorker, ConnectionError) as error:
+            raise MezzotintError(f"The cluster at {address} was lost. {_RESUME}") from error
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+    except TimeoutError as error:
+        raise MezzotintError(
+            f"The scheduler at {address} has no workers. Start some with `dask worker {address}`."
+        ) from error
+    # Another release may have another cost model, and its rows would not be comparable.
+    for worker, version in client.run(metadata.version, "mezzotint", on_error="return").items():
+        if version != VERSION:
+            found = f"mezzotint {version}" if isinstance(version, str) else "no mezzotint"
+            raise MezzotintError(f"The worker {worker} has {found}. Install {VERSION} there.")
+
+
+def _follow(parent: int) -> None:
+    """End this worker when the sweep's process ends, even by SIGKILL."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

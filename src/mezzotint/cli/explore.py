@@ -1,0 +1,75 @@
+"""`mezzotint explore`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from mezzotint.cli import options
+
+
+def explore(
+    model: Annotated[str, Option("--model", "-m", help="A model, or an architecture's name.")],
+    device: options.Device,
+    vary: Annotated[
+        list[str],
+        Option(metavar="KEY=VALUES", help="Such as 1,2,4 or 1..8 or 100..800:50 or 32..512:x2."),
+    ],
+    output: Annotated[
+        str, Option("--output", "-o", help="A CSV file. An unfinished one is resumed.")
+    ] = "sweep.csv",
+    where: Annotated[
+        list[str] | None, Option(help='A constraint, such as "lanes * lmm_kib <= 1024".')
+    ] = None,
+    minimize: Annotated[
+        str, Option(help='What makes a design best, such as "seconds * joules".')
+    ] = "seconds",
+    save_best: Annotated[
+        str | None, Option(help="Write the best design to this TOML file.")
+    ] = None,
+    dtype: options.Type = None,
+    sets: options.Sets = None,
+    width: options.Width = None,
+    height: options.Height = None,
+    steps: Annotated[int | None, Option(show_default=options.OWN)] = None,
+    cfg_scale: Annotated[float | None, Option(show_default=options.OWN)] = None,
+    batch_count: Annotated[int, Option("--batch-count", "-b")] = 1,
+    workers: Annotated[
+        int | None, Option(help="Processes on this machine.", show_default="one a core")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler instead.")
+    ] = None,
+) -> None:
+    """Estimate every combination of some keys of a device."""
+    from mezzotint.analysis.sweep import explore as analysis
+    from mezzotint.analysis.sweep.space import parse_vary
+    from mezzotint.cli.outputs import check_outputs
+    from mezzotint.cli.progress import progress_bars
+    from mezzotint.cli.summary import sweep_summary
+    from mezzotint.devices.keys import parse_overrides
+
+    check_outputs([model, device], [output, save_best])
+    varied = parse_vary(vary)
+    with progress_bars() as progress:
+        sweep = analysis.explore(
+            model,
+            device,
+            varied,
+            output,
+            where=where or (),
+            minimize=minimize,
+            dtype=dtype,
+            overrides=parse_overrides(sets or []),
+            width=width,
+            height=height,
+            steps=steps,
+            cfg_scale=cfg_scale,
+            batch_count=batch_count,
+            workers=workers,
+            cluster=cluster,
+            progress=progress,
+        )
+    print(sweep_summary(sweep, list(varied), minimize))
+    if save_best is not None:
+        sweep.save_best(save_best)
+        print(f"wrote {save_best}")
