@@ -91,11 +91,12 @@ def bottleneck(report: Report) -> str:
     stage, in_stage = _longest(group(spans, lambda span: span.stage))
     reason, _ = _longest(group(spans, lambda span: span.reason))
     seconds = elapsed_seconds(spans)
-    place = f"{elapsed_seconds(in_stage) / seconds:.0%} of that in {stage}"
+    share = elapsed_seconds(in_stage) / seconds
+    place = f", {share:.0%} of that in {stage}" if len(in_stage) < len(spans) else ""
     cause = reason if phase == WAIT or not on_host else f"most stays there because {reason}"
     return (
         f"{phase} on the {'host' if on_host else 'accelerator'} takes "
-        f"{seconds / report.seconds:.0%} of the time, {place}{f'; {cause}' if reason else ''}."
+        f"{seconds / report.seconds:.0%} of the time{place}{f'; {cause}' if reason else ''}."
     )
 
 

@@ -38,7 +38,7 @@ def roofline(report: Report) -> str | None:
     if not axes.lines:
         return None
     axes.set(xscale="log", yscale="log")
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside upper right", frameon=False)
     return _data_url(figure)
 
 

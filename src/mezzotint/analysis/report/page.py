@@ -16,6 +16,7 @@ from mezzotint.analysis.spreadsheet import to_cell
 from mezzotint.analysis.sweep.pareto import Front
 from mezzotint.errors import MezzotintError, missing_extra
 from mezzotint.formats.atomic import atomic_write
+from mezzotint.pipeline.report import STAGES
 from mezzotint.version import VERSION
 
 MAX_SOURCES = 16
@@ -101,7 +102,9 @@ def _side_by_side(runs: list[Run]) -> dict[str, dict[str, list[Total | None]]]:
     for title in own[0] if own else ():
         names = dict.fromkeys(name for totals in own for name in totals[title])
         rows = [(name, [totals[title].get(name) for totals in own]) for name in names]
-        if title != "stage":
+        if title == "stage":
+            rows.sort(key=lambda row: (*STAGES, row[0]).index(row[0]))
+        else:
             rows.sort(key=lambda row: -max(total.seconds for total in row[1] if total))
         tables[title] = dict(rows)
     return tables
@@ -119,10 +122,10 @@ def _differences(runs: list[Run]) -> dict[str, list[Any]]:
 
 
 def _figure(value: Any) -> str:
-    """Three significant digits, or all the whole ones."""
+    """Four significant digits, or all the whole ones."""
     if not isinstance(value, int | float):
         return _value(value)
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _value(value: Any) -> str:

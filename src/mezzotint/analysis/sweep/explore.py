@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from mezzotint.analysis.estimate import not_modelled
 from mezzotint.analysis.sweep.formula import Formula, parse_formula
@@ -84,9 +84,9 @@ def explore(
     `estimate`.
     """
     base, space, path = find_device(device, overrides), make_space(vary), Path(output)
+    _require_modelled(base)
     for key in space.values:
         check_key(type(base.design), key, base.name)
-    _require_modelled(base)
     if workers is not None and (cluster is not None or not 1 <= workers <= MAX_WORKERS):
         raise MezzotintError(f"Give from 1 to {MAX_WORKERS} workers, or a cluster, but not both.")
     check_writable(output)

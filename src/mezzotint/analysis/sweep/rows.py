@@ -44,7 +44,7 @@ def estimate_rows(pickled_task: bytes, points: list[Row]) -> list[Row]:
     task = _unpickle(pickled_task)
     with quietly():
         # A design makes thousands of short-lived objects and no cycles. Collecting as they come
-        # would walk the cached graphs again and again, for a third of the time.
+        # would walk the cached graphs again and again.
         gc.disable()
         try:
             return [point | _estimate(task, point) for point in points]

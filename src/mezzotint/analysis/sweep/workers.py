@@ -12,7 +12,7 @@ from functools import partial
 from importlib import metadata
 from typing import Any, TypeVar
 
-import loky
+import loky  # type: ignore[import-untyped]
 
 from mezzotint.errors import MezzotintError, missing_extra
 from mezzotint.version import VERSION
@@ -61,8 +61,9 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         import distributed
     except ImportError as error:
         raise missing_extra("A cluster needs Dask", "explore") from error
+    connect: Any = distributed.Client  # which has no annotations
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise MezzotintError(
             f"Cannot reach a Dask scheduler at {address:.200}. Start one with `dask scheduler` and "
