@@ -31,6 +31,11 @@ def read_device(device: str | os.PathLike[str]) -> dict[str, Any]:
                 f"{path} is over 1 MiB, so it is no device file. Give a TOML file."
             )
         keys = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except tomllib.TOMLDecodeError as error:
+        raise MezzotintError(
+            f"Cannot read {path}: {error}. Write each line as key = value, with plain spaces, "
+            "and with text in straight quotes."
+        ) from error
     except (OSError, ValueError, RecursionError) as error:
         raise MezzotintError(f"Cannot read {path}: {error}. Save it as TOML, in UTF-8.") from error
 
@@ -38,7 +43,7 @@ def read_device(device: str | os.PathLike[str]) -> dict[str, Any]:
     if type(version) is not int or version != DEVICE_VERSION:
         raise MezzotintError(
             f"{path} has version = {version!r:.80}, and this release reads {DEVICE_VERSION}. "
-            "Correct it, or upgrade mezzotint."
+            "Write that number without quotes, or upgrade mezzotint."
         )
     if (base := keys.pop("extends", None)) is None:
         return keys
