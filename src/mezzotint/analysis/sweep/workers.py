@@ -63,6 +63,8 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         raise missing_extra("A cluster needs Dask", "explore") from error
     connect: Any = distributed.Client  # which has no annotations
     try:
+        # A client that is given a malformed address hangs as it is collected.
+        distributed.comm.get_address_host_port(address)
         client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise MezzotintError(
