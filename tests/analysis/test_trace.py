@@ -46,3 +46,9 @@ def test_spans_at_the_same_time_take_different_cores(tmp_path):
 def test_a_measured_run_has_a_track_for_each_thread(tmp_path):
     report = estimate(small_network(), "cpu")
     assert len(tracks(report, tmp_path / "trace.json")) == 1 + report.machine["threads"]
+
+
+def test_transfers_that_a_lane_hides_are_on_its_dma_track(tmp_path):
+    spans = (Span("net", "a", ("a",), "EXEC", "lane", 0.0, 2.0, 1, 64, 0, "modelled"),)
+    found = tracks(Report("m", "d", "f16", {}, {}, 0.0, spans), tmp_path / "trace.json")
+    assert found.keys() == {"stage", "lane 0", "DMA 0"}

@@ -39,9 +39,13 @@ def _events(report: Report) -> Iterator[dict[str, Any]]:
         start_ns, end_ns = _bounds_ns(span)
         if end_ns <= start_ns:
             continue
-        kind, pid = _track_kind(span), _PROCESSES["host" if span.on_host else "accelerator"]
-        units = _units(span, report)
-        for unit in _take_tracks(free_at_ns[kind], units, start_ns, end_ns):
+        pid, units = _PROCESSES["host" if span.on_host else "accelerator"], _units(span, report)
+        tracks = [
+            (kind, unit)
+            for kind in _track_kinds(span)
+            for unit in _take_tracks(free_at_ns[kind], units, start_ns, end_ns)
+        ]
+        for kind, unit in tracks:
             if (kind, unit) not in tids:
                 tids[kind, unit] = 10 + len(tids)
                 yield _label("thread", pid, tids[kind, unit], f"{kind} {unit}")
@@ -62,10 +66,15 @@ def _stage_events(report: Report) -> Iterator[dict[str, Any]]:
         yield _slice(stage, _PROCESSES["stages"], 1, start_ns, end_ns)
 
 
-def _track_kind(span: Span) -> str:
+def _track_kinds(span: Span) -> list[str]:
     if span.on_host:
-        return "core"
-    return "DMA" if span.resource == "lane" and span.phase in _TRANSFERS else span.resource
+        return ["core"]
+    if span.resource != "lane":
+        return [span.resource]
+    if span.phase in _TRANSFERS:
+        return ["DMA"]
+    # A lane's channel may move the next tile while the lane computes.
+    return ["lane", "DMA"] if span.phase == "EXEC" and span.moved_bytes else ["lane"]
 
 
 def _units(span: Span, report: Report) -> int:

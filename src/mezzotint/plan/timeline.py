@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, get_args
 
 # From the strongest to the weakest: a clock here, cycles of a detailed model, a formula.
@@ -39,13 +40,15 @@ Timeline = tuple[Span, ...]
 def elapsed_seconds(spans: Iterable[Span]) -> float:
     """The time during which any of these spans is under way."""
     total = reached = 0.0
-    for span in sorted(spans, key=lambda span: span.start_seconds):
-        end = span.start_seconds + span.seconds
-        total += max(0.0, end - max(reached, span.start_seconds))
-        reached = max(reached, end)
+    # A sweep passes every span through here four times, so the loop calls nothing.
+    for span in sorted(spans, key=attrgetter("start_seconds")):
+        start = span.start_seconds
+        if (end := start + span.seconds) > reached:
+            total += end - (start if start > reached else reached)
+            reached = end
     return total
 
 
 def weakest_basis(spans: Iterable[Span]) -> Basis:
     """The basis of any figure that draws on all these spans."""
-    return max((span.basis for span in spans), key=get_args(Basis).index)
+    return max({span.basis for span in spans}, key=get_args(Basis).index)
