@@ -91,7 +91,8 @@ void bind_source(nb::module_& m) {
       .value("none", Activation::none)
       .value("silu", Activation::silu)
       .value("gelu", Activation::gelu)
-      .value("quick_gelu", Activation::quick_gelu);
+      .value("quick_gelu", Activation::quick_gelu)
+      .value("relu", Activation::relu);
 
   nb::enum_<Method>(m, "Method")
       .value("direct", Method::direct)

@@ -22,7 +22,7 @@ struct Bytes {
   int64_t size = 0;
 };
 
-enum class Activation { none, silu, gelu, quick_gelu };
+enum class Activation { none, silu, gelu, quick_gelu, relu };
 
 // An image as a kernel reads it: activation(values * scale + shift), then perhaps each pixel
 // doubled in both directions and the result cut to `height` by `width`.

@@ -11,6 +11,7 @@ class Activation(enum.Enum):
     silu = 1
     gelu = 2
     quick_gelu = 3
+    relu = 4
 
 class Method(enum.Enum):
     direct = 0

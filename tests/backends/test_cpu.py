@@ -83,13 +83,13 @@ def test_the_core_refuses_a_product_in_a_type_that_is_only_stored(dtype):
 
 def test_relu_is_cut_into_bands_and_takes_no_memory_outside_its_plan():
     g, backend = Builder("t"), BACKENDS["scalar"]
-    wide = g.relu(g.upsample(g.input("x", 64, 64, 64), 128, 128))
-    graph = g.finish(g.linear("narrow", wide, 1))
+    wide = g.relu(g.input("x", 128, 128, 64))
+    graph = g.finish(g.add(g.linear("narrow", wide, 1), g.linear("other", wide, 1)))
     inputs, weights = seeded_values(graph)
     stored = {name: encoded(values) for name, values in weights.items()}
     whole = backend.lower(graph, dict.fromkeys(stored, F32))
     banded = in_bands(whole, 1)
-    assert [step.kernel for step in banded.steps].count("Relu") == 128 // 4
+    assert [step.kernel for step in banded.steps].count("Elementwise") == 128 // 4
 
     expected = run_graph(BACKENDS["reference"], graph, inputs, weights)
     for plan in (whole, banded):

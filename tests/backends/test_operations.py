@@ -232,6 +232,7 @@ def test_sinusoid_matches_diffusers(backend, flip, shift):
     [
         lambda g, x: x,
         lambda g, x: g.silu(x),
+        lambda g, x: g.relu(x),
         lambda g, x: g.activation("gelu", x),
         lambda g, x: g.layer_norm("n", x, 1e-5),
         lambda g, x: g.group_norm("n", x, 4, 1e-5),

@@ -63,6 +63,8 @@ inline Floats gelu(Floats x) {
       return x / (1.0f + exponential(-1.702f * x));
     case Activation::gelu:
       return gelu(x);
+    case Activation::relu:
+      return larger(Floats{}, x);
     default:
       return x;
   }

@@ -9,8 +9,9 @@ from mezzotint.graph.graph import Graph, Node, Tensor
 
 # The links that a chain may have, in order, by the name of each one's role.
 _Pattern = dict[str, type | UnionType]
-_READING: _Pattern = {"affine": ops.ScaleShift, "before": ops.Activation, "upsample": ops.Upsample}
-_PRODUCT = _READING | {"product": ops.Conv | ops.Linear, "after": ops.Activation, "sum": ops.Add}
+_ACTIVATION = ops.Activation | ops.Relu
+_READING: _Pattern = {"affine": ops.ScaleShift, "before": _ACTIVATION, "upsample": ops.Upsample}
+_PRODUCT = _READING | {"product": ops.Conv | ops.Linear, "after": _ACTIVATION, "sum": ops.Add}
 _ELEMENTWISE = _READING | {"combine": ops.Add | ops.Multiply}
 
 

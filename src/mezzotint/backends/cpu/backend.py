@@ -86,9 +86,6 @@ def _bind(
             return partial(norm, rows["in0"], vectors["weight"], vectors["bias"], out, **settings)
         case "Attention":
             return partial(engine.attention, rows["in0"], rows["in1"], rows["in2"], out, **settings)
-        case "Relu":
-            # Straight into the arena: a temporary of this size would break a memory limit.
-            return partial(np.maximum, rows["in0"], 0, out=out)
         case _:
             # Embed and Sinusoid take microseconds in NumPy.
             return bind_plain_step(step, operands, weights)

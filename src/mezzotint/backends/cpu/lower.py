@@ -150,6 +150,8 @@ def _with_scratch(step: Step[Tensor], size_bytes: int) -> Step[Tensor]:
 
 def _activation(chain: Chain, role: str) -> str:
     op = chain.nodes[role].op if role in chain.nodes else None
+    if isinstance(op, ops.Relu):
+        return "relu"
     return op.kind if isinstance(op, ops.Activation) else "none"
 
 
