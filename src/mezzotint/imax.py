@@ -13,6 +13,7 @@ from mezzotint import _imax
 from mezzotint.analysis.imax.verify import verify
 from mezzotint.backends.imax.backend import make_backend
 from mezzotint.backends.imax.dot_product import DotProduct
+from mezzotint.backends.imax.kernels.matrix import f16_kernel, f32_kernel, int8_kernel
 from mezzotint.backends.imax.kernels.paper import q3_k_kernel, q8_0_kernel
 from mezzotint.backends.imax.language import Kernel
 from mezzotint.backends.imax.mapper import map_kernel
@@ -27,7 +28,10 @@ __all__ = [
     "Kernel",
     "Simulator",
     "device",
+    "f16_kernel",
+    "f32_kernel",
     "fma",
+    "int8_kernel",
     "map_kernel",
     "q3_k_kernel",
     "q8_0_kernel",

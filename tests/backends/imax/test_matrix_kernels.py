@@ -30,7 +30,7 @@ def test_verify_covers_each_kernel_on_seeded_cases_whole_convolutions_and_layers
     monkeypatch.setattr(verify, "_LAYERS", ((256, 32),))
     monkeypatch.setattr(verify, "TRAINED_MODEL", "./missing")
     checks = imax.verify(imax.device(overrides={"offload": "all"}))
-    assert [check.cases for check in checks if "seeded" in check.check] == [100] * 3
+    assert [check.cases for check in checks if "seeded" in check.check] == [100] * 6
     assert sum("double-buffered" in check.check for check in checks) == 3
     assert any("attention" in check.check for check in checks)
     assert not any(check.mismatches for check in checks)

@@ -1,3 +1,7 @@
+import re
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from graph_runs import BACKENDS, run_graph, seeded_values
@@ -7,7 +11,9 @@ import mezzotint
 from mezzotint import imax
 from mezzotint.blocks.dtypes import BF16, F16, F32, Q8_0
 from mezzotint.blocks.processor import choose_processor
+from mezzotint.graph import ops
 from mezzotint.graph.builder import Builder
+from mezzotint.graph.graph import Graph, Node, Tensor
 
 ALL = {"offload": "all", "host.software": "tuned"}
 
@@ -65,6 +71,25 @@ def test_f16_weights_stay_narrow_only_where_transfers_are_the_limit(rows, kernel
     graph = g.finish(g.linear("linear", g.input("x", rows, 320), 320, bias=False))
     assert backend().lower(graph, {"unet.linear.weight": F16}).steps[0].kernel == kernel
     assert_is_the_references(graph, F16)
+
+
+@pytest.mark.parametrize("kind", ["silu", "gelu", "quick_gelu"])
+def test_an_activation_moves_to_the_array_only_where_that_pays(kind):
+    x, out = Tensor((256, 256)), Tensor((256, 256))
+    graph = Graph("unet", {"x": x}, (Node("f", ops.Activation(kind), (x,), {}, out),), out)
+    slow_host = {"host.software": "sdcpp", "clock_mhz": 840}
+    for keys, reason in (
+        ({"clock_mhz": 840}, "the host is quicker"),
+        ({"host.software": "sdcpp"}, "the host is quicker"),
+        (slow_host | {"lmm_kib": 32}, "tables do not fit"),
+    ):
+        assert reason in backend(**keys).lower(graph, {}).steps[0].reason
+    assert backend(**slow_host).lower(graph, {}).steps[0].kernel == kind
+    inputs = {"x": np.linspace(-30, 30, 256 * 256, dtype=np.float32).reshape(x.shape)}
+    found, exact = (
+        run_graph(each, graph, inputs, {}) for each in (backend(**slow_host), BACKENDS["reference"])
+    )
+    np.testing.assert_allclose(found, exact, atol=1e-4)
 
 
 def test_what_no_tile_can_hold_stays_on_the_host_with_its_reason():
@@ -135,3 +160,15 @@ def test_generate_draws_the_hosts_picture_and_reports_what_estimate_does(sd2):
     assert (
         on_array.report.spans == mezzotint.estimate(sd2.folder, device, dtype="q8_0", **job).spans
     )
+
+
+def test_the_study_names_each_table_that_its_script_makes_and_rewrites_only_those(tmp_path):
+    script = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "imax_study.py")
+    assert set(re.findall(r"<!-- (\w+) -->", script["PAGE"].read_text())) == set(script["TABLES"])
+    page = tmp_path / "study.md"
+    page.write_text("Before.\n\n<!-- instructions -->\n\n| stale |\n\nAfter.\n")
+    script["main"].__globals__["PAGE"] = page
+    script["main"]()
+    # Three groups of 16 rows of four.
+    assert re.fullmatch(r"Before.*int8 [^\n]* 192 .*\|\n\nAfter.\n", page.read_text(), re.S)
+    assert "stale" not in page.read_text()

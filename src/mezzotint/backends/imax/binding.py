@@ -77,6 +77,23 @@ def run_trial(
     return Trial(fast, out, modelled, counted)
 
 
+def lane_stint(
+    design: Design,
+    placement: Placement,
+    lanes: Sequence[Mapping[str, phases.Tally]],
+    multiply_adds: int = 0,
+) -> Stint:
+    """Lanes that run one kernel side by side, given each one's time by phase."""
+    work = {"EXEC": multiply_adds}
+    stream = tuple(
+        phases.activity(
+            design, placement, phase, [lane[phase] for lane in lanes], work.get(phase, 0)
+        )
+        for phase in lanes[0]
+    )
+    return Stint(((stream,),), placement, len(lanes))
+
+
 def alone_seconds(stints: Sequence[Stint]) -> float:
     """Their time with nothing in their way, for comparing two ways to run a step."""
     rounds = (streams for stint in stints for streams in stint.rounds)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mezzotint.backends.host.cost import host_stream
 from mezzotint.backends.imax import phases
-from mezzotint.backends.imax.binding import Offer, Stint, Trial, run_trial
+from mezzotint.backends.imax.binding import Offer, Stint, Trial, lane_stint, run_trial
 from mezzotint.backends.imax.cases import SEEDED_TYPES, seeded_blocks
 from mezzotint.backends.imax.chunks import Blocks, Product, lane_tallies, simulate
 from mezzotint.backends.imax.design import Design
@@ -215,13 +215,6 @@ def _cost(binding: DotProduct, design: Design, shape: tuple[int, ...], bias: boo
         for chunks in phases.share(product.chunks, design.lanes)
     ]
     inputs, outputs = product.vectors * product.length, product.vectors * product.rows
-    work = {"EXEC": outputs * product.length}
-    array = tuple(
-        phases.activity(
-            design, placement, phase, [lane[phase] for lane in lanes], work.get(phase, 0)
-        )
-        for phase in lanes[0]
-    )
     preparing = (("quantize", inputs),) if binding.dtype != "f32" else ()
     prepared_bytes = 4 * inputs + product.vectors * product.vector_bytes if preparing else 0
     # The cores that drive the lanes copy all that is loaded into the DMA buffer, but for the zeros,
@@ -231,7 +224,7 @@ def _cost(binding: DotProduct, design: Design, shape: tuple[int, ...], bias: boo
         *(host_stream(host, preparing, prepared_bytes) if preparing else ()),
         *host_stream(host, (), copied_bytes, len(lanes), "CPU copy"),
     )
-    stints = [Stint(((before,),)), Stint(((array,),), placement, len(lanes))]
+    stints = [Stint(((before,),)), lane_stint(design, placement, lanes, outputs * product.length)]
     if bias:
         stints.append(Stint(((host_stream(host, (("arithmetic", outputs),), 8 * outputs),),)))
     return stints

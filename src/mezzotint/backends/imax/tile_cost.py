@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from mezzotint.backends.host.cost import host_stream
 from mezzotint.backends.imax import phases
-from mezzotint.backends.imax.binding import Stint
+from mezzotint.backends.imax.binding import Stint, lane_stint
 from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.kernels import matrix
 from mezzotint.backends.imax.mapper import map_kernel
@@ -53,11 +53,5 @@ def tiled_stints(
             tallies = lane_tallies(design, placement, tiling, tiles)
             known[key] = {phase: tally.times(times) for phase, tally in tallies.items()}
         lanes.append(known[key])
-    work_by_phase = {"EXEC": times * shape.multiply_adds}
-    array = tuple(
-        phases.activity(
-            design, placement, phase, [lane[phase] for lane in lanes], work_by_phase.get(phase, 0)
-        )
-        for phase in lanes[0]
-    )
-    return Stint(((pack,),)), Stint(((array,),), placement, len(lanes)), Stint(((gather,),))
+    array = lane_stint(design, placement, lanes, times * shape.multiply_adds)
+    return Stint(((pack,),)), array, Stint(((gather,),))

@@ -1,7 +1,9 @@
 """The bindings of `offload=all`."""
 
 from functools import cache
+from typing import get_args
 
+from mezzotint.backends.imax.activation import Activation
 from mezzotint.backends.imax.attention import Attention
 from mezzotint.backends.imax.binding import Binding
 from mezzotint.backends.imax.convolution import Convolution
@@ -12,7 +14,11 @@ from mezzotint.graph import ops
 
 @cache
 def whole_model_bindings(
-    *, convolutions: bool = True, attention: bool = True, may_overlap: bool = True
+    *,
+    convolutions: bool = True,
+    attention: bool = True,
+    activations: bool = True,
+    may_overlap: bool = True,
 ) -> tuple[Binding, ...]:
     """In the order in which they are asked. Each part can be left out, to measure its gain."""
     takes = (ops.Conv, ops.Linear) if convolutions else (ops.Linear,)
@@ -21,4 +27,5 @@ def whole_model_bindings(
         Convolution(FLOAT16, (F16,), FLOAT32, may_overlap, takes),
         Convolution(FLOAT32, (F32, F16, BF16), None, may_overlap, takes),
         *((Attention(may_overlap),) if attention else ()),
+        *(map(Activation, get_args(ops.ActivationKind)) if activations else ()),
     )
