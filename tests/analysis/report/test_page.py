@@ -57,8 +57,8 @@ def test_overlapping_time_counts_once_and_energy_adds_up():
     unet = breakdowns(RUN)["stage"]["unet"]
     assert (unet.seconds, unet.joules) == (3.5, 9)
     assert bottleneck(RUN) == (
-        "CPU f16 on the host takes 86% of the time, 88% of that in vae; "
-        "most stays there because no kernel takes it."
+        "CPU f16 on the host takes 86% of the time, with 88% of that in vae, "
+        "chiefly because no kernel takes it."
     )
 
 

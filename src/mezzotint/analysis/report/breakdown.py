@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from mezzotint.pipeline.report import Report
-from mezzotint.plan.scheduler import WAIT
 from mezzotint.plan.timeline import Span, elapsed_seconds, weakest_basis
 
 Key = TypeVar("Key")
@@ -88,16 +87,23 @@ def layers(report: Report) -> list[Layer]:
 def bottleneck(report: Report) -> str:
     """One sentence: the phase that takes longest, where most of it is, and any reason for it."""
     (phase, on_host), spans = _longest(group(report.spans, lambda s: (_phase(s), s.on_host)))
-    stage, in_stage = _longest(group(spans, lambda span: span.stage))
-    reason, _ = _longest(group(spans, lambda span: span.reason))
-    seconds = elapsed_seconds(spans)
-    share = elapsed_seconds(in_stage) / seconds
-    place = f", {share:.0%} of that in {stage}" if len(in_stage) < len(spans) else ""
-    cause = reason if phase == WAIT or not on_host else f"most stays there because {reason}"
-    return (
-        f"{phase} on the {'host' if on_host else 'accelerator'} takes "
-        f"{seconds / report.seconds:.0%} of the time{place}{f'; {cause}' if reason else ''}."
+    seconds, side = elapsed_seconds(spans), "host" if on_host else "accelerator"
+    parts = (
+        _longest(group(spans, lambda span: span.stage)),
+        _longest(group(spans, lambda span: _operation(report, span))),
     )
+    places = " and ".join(
+        f"{elapsed_seconds(own) / seconds:.0%} of that in {name}"
+        for name, own in parts
+        if len(own) < len(spans)
+    )
+    reason, _ = _longest(group(spans, lambda span: span.reason))
+    clauses = (
+        f"{phase} on the {side} takes {seconds / report.seconds:.0%} of the time",
+        places and f"with {places}",
+        reason and f"chiefly because {reason}",
+    )
+    return f"{', '.join(filter(None, clauses))}."
 
 
 def _longest(groups: dict[Key, list[Span]]) -> tuple[Key, list[Span]]:
