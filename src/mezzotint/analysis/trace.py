@@ -33,7 +33,7 @@ def _events(report: Report) -> Iterator[dict[str, Any]]:
     yield _label("thread", _PROCESSES["stages"], 1, "stage")
     yield from _stage_events(report)
 
-    tids: dict[tuple[str, int], int] = {}
+    labelled: set[int] = set()
     free_at_ns: dict[str, list[int]] = defaultdict(list)  # by kind of track, for each of them
     for span in sorted(report.spans, key=lambda span: span.start_seconds):
         start_ns, end_ns = _bounds_ns(span)
@@ -46,10 +46,12 @@ def _events(report: Report) -> Iterator[dict[str, Any]]:
             for unit in _take_tracks(free_at_ns[kind], units, start_ns, end_ns)
         ]
         for kind, unit in tracks:
-            if (kind, unit) not in tids:
-                tids[kind, unit] = 10 + len(tids)
-                yield _label("thread", pid, tids[kind, unit], f"{kind} {unit}")
-            event = _slice(f"{span.phase} {span.name}", pid, tids[kind, unit], start_ns, end_ns)
+            # Perfetto lists tracks by their ids, so this keeps those of a kind together.
+            tid = 1000 * (1 + list(free_at_ns).index(kind)) + unit
+            if tid not in labelled:
+                labelled.add(tid)
+                yield _label("thread", pid, tid, f"{kind} {unit}")
+            event = _slice(f"{span.phase} {span.name}", pid, tid, start_ns, end_ns)
             yield event | {"cat": span.phase, "args": _details(span, units)}
 
 

@@ -65,7 +65,9 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_file(dask, tmp_path, monk
         sweep(tmp_path / "lost.csv", cluster=address, progress=lambda *_: scheduler.kill())
 
 
-@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}", "tcp://127.0.0.1:x{}"])
+@pytest.mark.parametrize(
+    "form", ["tcp://127.0.0.1:{}", "nonsense://127.0.0.1:{}", "tcp://127.0.0.1:x{}"]
+)
 def test_an_unreachable_cluster_is_named(tmp_path, monkeypatch, form):
     monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.3)
     with pytest.raises(MezzotintError, match=r"Cannot reach a Dask scheduler at \w+://127"):
