@@ -57,12 +57,11 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-m", "mezzotint", *command], check=True, capture_output=True
         )
-    with timed("a design in a sweep", each=40):
-        for index in range(40):
-            keys = {"lanes": 1 + index % 8, "clock_mhz": 500 + index}
-            assert mezzotint.estimate(
-                "sd-turbo", "imax3-asic", dtype="q8_0", overrides=keys
-            ).seconds
+    for offload in ("paper", "all"):
+        with timed(f"a design in a sweep, offload={offload}", each=40):
+            for index in range(40):
+                keys = {"offload": offload, "lanes": 1 + index % 8, "clock_mhz": 500 + index}
+                mezzotint.estimate("sd-turbo", "imax3-asic", dtype="q8_0", overrides=keys)
     for dtype in ("q8_0", "q3_K") if model else ():
         with timed(f"a picture in {dtype}, with loading"):
             loaded = mezzotint.load(model, dtype=dtype, device="imax3-fpga")

@@ -46,6 +46,8 @@ class Scheduler:
         self._capacities, self._standing_watts = capacities, standing_watts
         self._spans: list[Span] = []
         self._now_seconds = 0.0
+        # Layers of one shape share their rounds. Holding a round keeps its id from being reused.
+        self._measured: dict[int, tuple[Round, list[float], float, str]] = {}
 
     @property
     def timeline(self) -> Timeline:
@@ -54,9 +56,11 @@ class Scheduler:
 
     def place(self, stage: str, step: Step[View], streams: Round, repeats: int = 1) -> None:
         """Add a round of a step. Time lost to a shared resource is a span of the phase WAIT."""
-        lengths = [sum(activity.seconds for activity in stream) for stream in streams]
+        if id(streams) not in self._measured:
+            lengths = [sum(activity.seconds for activity in stream) for stream in streams]
+            self._measured[id(streams)] = streams, lengths, *self._busiest(streams)
+        _, lengths, needed_seconds, bottleneck = self._measured[id(streams)]
         longest = lengths.index(max(lengths))
-        needed_seconds, bottleneck = self._busiest(streams)
         start_seconds = self._now_seconds
         for index, stream in enumerate(streams):
             # The longest stream and its wait cover the round, so they bear the standing power.

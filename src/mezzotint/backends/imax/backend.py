@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from mezzotint.backends.host.cost import HostSchedule
 from mezzotint.backends.host.lower import host_binder, lower_on_host
@@ -106,9 +107,12 @@ class ImaxBackend:
                     schedule.place(plan, step, repeats)
                 for stint in own:
                     for lanes, times in zip(next(switches), (1, repeats - 1), strict=True):
-                        if lanes and times:
+                        if lanes and times and stint.placement:
                             schedule.scheduler.place(
-                                plan.stage, step, self._conf(stint, lanes), times
+                                plan.stage,
+                                step,
+                                _configuring(design, stint.placement, lanes),
+                                times,
                             )
                     for streams in stint.rounds:
                         schedule.scheduler.place(plan.stage, step, streams, repeats)
@@ -118,19 +122,19 @@ class ImaxBackend:
         """The power-delay product, taken phase by phase."""
         return sum(span.joules or 0.0 for span in timeline)
 
-    def _conf(self, stint: Stint, lanes: int) -> Round:
-        design, placement = self.design, stint.placement
-        assert placement
-        tallies = {
-            "CONF": phases.writes(design, phases.CONF_BYTES),
-            "LOAD": phases.table_loads(design, placement),
-        }
-        stream = tuple(
-            phases.activity(design, placement, phase, [tally] * lanes)
-            for phase, tally in tallies.items()
-            if tally.repeats
-        )
-        return (stream,)
+
+@lru_cache(maxsize=64)
+def _configuring(design: Design, placement: Placement, lanes: int) -> Round:
+    tallies = {
+        "CONF": phases.writes(design, phases.CONF_BYTES),
+        "LOAD": phases.table_loads(design, placement),
+    }
+    stream = tuple(
+        phases.activity(design, placement, phase, [tally] * lanes)
+        for phase, tally in tallies.items()
+        if tally.repeats
+    )
+    return (stream,)
 
 
 def make_backend(
@@ -143,6 +147,8 @@ def make_backend(
 
 def _take_lanes(held: list[Placement | None], stint: Stint) -> int:
     """Give a stint's lanes its kernel, and count those that held another."""
+    if not stint.lanes:
+        return 0
     switched = stint.lanes - held[: stint.lanes].count(stint.placement)
     held[: stint.lanes] = [stint.placement] * stint.lanes
     return switched

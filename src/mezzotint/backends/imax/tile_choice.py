@@ -16,6 +16,7 @@ from mezzotint.backends.imax.mapper import map_kernel
 from mezzotint.backends.imax.placement import Placement
 from mezzotint.backends.imax.tiles import Shape, Tile, Tiling, kind_of
 
+_ENOUGH_TILES = 256
 _SIDES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, 1024, 2048, 4096)
 
 
@@ -58,18 +59,17 @@ def choose_tile(
     awake = np.where(own > phases.SLEEP_SECONDS * design.clock_hz, own / 2, own)
     ends = weights + activations + out + dma("outputs", 1) + bursts * protocol
 
-    def lane_cycles(burst: np.ndarray) -> np.ndarray:
-        def beside(moving: np.ndarray) -> np.ndarray:
-            return np.asarray(burst + moving - c["double_buffered"] * np.minimum(burst, moving))
+    # A lane's clocks: in all, those for which it needs a core, and those for which it moves data.
+    burst = np.stack([own, awake, 0 * own])
 
-        plain = (bursts - 1 - turns) * beside(passes + out)
-        return np.asarray(ends + burst + plain + turns * beside(held + passes + out))
+    def beside(moving: np.ndarray) -> np.ndarray:
+        return np.asarray(burst + moving - c["double_buffered"] * np.minimum(burst, moving))
 
-    shared = np.maximum(
-        lane_cycles(awake) / host.cores,
-        lane_cycles(0 * own) * design.dma_bytes_per_cycle * design.clock_hz / host.dram_gb_s / 1e9,
-    )
-    seconds = np.maximum(lane_cycles(own), lanes * shared) / design.clock_hz
+    plain = (bursts - 1 - turns) * beside(passes + out)
+    whole, driven, moving = ends + burst + plain + turns * beside(held + passes + out)
+    dram_share = design.dma_bytes_per_cycle * design.clock_hz / (host.dram_gb_s * 1e9)
+    shared = np.maximum(driven / host.cores, moving * dram_share)
+    seconds = np.maximum(whole, lanes * shared) / design.clock_hz
     # Small patches overlap more, and the host stages each in full.
     staged_bytes = c["staged_steps"] * (4 * kernel.step_length + 8 * kernel.activation_planes)
     seconds += staged_bytes / host.memory_bytes_per_second(host.cores)
@@ -116,6 +116,8 @@ def _candidates(
     for kind, capacity_bytes in capacities_bytes(placement).items():
         copies = 1 if kind in ("steps", "outputs") else buffers
         fits &= copies * tiling.region_bytes[kind] <= capacity_bytes
+    if fits.any():  # Small tiles pay the protocol more often, so they serve only to fill the lanes.
+        fits &= columns["tiles"] <= max(_ENOUGH_TILES, 8 * columns["tiles"][fits].min())
     return {name: np.broadcast_to(x, fits.shape)[fits].astype(float) for name, x in columns.items()}
 
 
