@@ -64,7 +64,7 @@ def cluster_workers(address: str) -> Iterator[Workers]:
     connect: Any = distributed.Client  # which has no annotations
     try:
         # A client that is given a malformed address hangs as it is collected.
-        distributed.comm.get_address_host_port(address)
+        distributed.comm.addressing.get_address_host_port(address)
         client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise MezzotintError(
