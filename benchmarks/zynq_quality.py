@@ -10,6 +10,7 @@ The time of `fp16` is that of `generate --device zynq-v2`.
 import argparse
 import ctypes
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -74,11 +75,11 @@ def device_for(number_format: str) -> Device:
     return replace(find_device("reference"), make_backend=lambda *_: backend)
 
 
-def main() -> None:
+def main(device_for: Callable[[str], Device], formats: list[str], about: str | None) -> None:
     """Print each format's PSNR against f32, and draw a row of pictures for each."""
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--pictures", type=int, default=3)
-    parser.add_argument("--formats", nargs="+", default=["fp16", "24.13", "16.5"])
+    parser.add_argument("--formats", nargs="+", default=formats)
     parser.add_argument("-o", "--output", type=Path)
     asked = parser.parse_args()
 
@@ -105,4 +106,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(device_for, ["fp16", "24.13", "16.5"], __doc__)

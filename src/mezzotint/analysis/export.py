@@ -9,6 +9,9 @@ from typing import Any
 from mezzotint.analysis.zynq.board_folder import DESIGN_FILE, board_files, write_files
 from mezzotint.analysis.zynq.seeded import seeded_weights
 from mezzotint.backends.zynq.backend import ZynqBackend
+from mezzotint.backends.zynq.stream.design import BITSTREAM
+from mezzotint.backends.zynq.stream.sources import VERILOG_FILE
+from mezzotint.backends.zynq.stream.synthesis import synthesise
 from mezzotint.blocks.dtypes import F16
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.devices.registry import Device, find_device
@@ -36,11 +39,12 @@ def export(
     overrides: Mapping[str, Any] | None = None,
     width: int | None = None,
     height: int | None = None,
+    synthesis: bool = True,
 ) -> Exported:
     """Write a folder that builds a Zynq design and runs a model on it.
 
     An architecture's name, such as the default, gets seeded weights. The folder must be new, empty
-    or an earlier export.
+    or an earlier export. With `synthesis`, Yosys counts the resources of a design in Verilog.
     """
     found, processor = find_device(device, overrides), choose_processor()
     backend = found.backend(processor)
@@ -69,9 +73,17 @@ def export(
     else:
         weights = seeded_weights(graph)
     files = board_files(backend, graph, weights, model=name, scheduler=configs["scheduler"])
-    write_files(Path(folder), files)
     needs = backend.engine.resources().items()
     resources = {bitstream: need.describe(backend.platform.part) for bitstream, need in needs}
+    if synthesis and VERILOG_FILE in files:
+        counted = synthesise(files[VERILOG_FILE].decode(), BITSTREAM)
+        resources[BITSTREAM] = counted.describe(backend.platform.part)
+        if counted.resources.share(backend.platform.part) > 1:
+            raise MezzotintError(
+                f"The design does not fit: it needs {resources[BITSTREAM]}. "
+                "Halve the lanes, or choose a larger part."
+            )
+    write_files(Path(folder), files)
     return Exported(name, sum(map(len, files.values())), resources)
 
 

@@ -18,13 +18,22 @@ def export(
     sets: options.Sets = None,
     width: options.Width = None,
     height: options.Height = None,
+    synthesis: Annotated[
+        bool, Option(help="For a design in Verilog, count its resources with Yosys (minutes).")
+    ] = True,
 ) -> None:
     """Write a Zynq design's sources, with a runtime and a network for a PYNQ board."""
     from mezzotint.analysis import export as analysis  # no other command needs the Zynq backend
 
     overrides = parse_overrides(sets or [])
     done = analysis.export(
-        device, output, model=model, overrides=overrides, width=width, height=height
+        device,
+        output,
+        model=model,
+        overrides=overrides,
+        width=width,
+        height=height,
+        synthesis=synthesis,
     )
     print(f"wrote {output}: {done.model}, {done.size_bytes / 1e6:.1f} MB. See its README.md.")
     for bitstream, needs in done.resources.items():

@@ -14,7 +14,11 @@ from mezzotint.devices.registry import find_device
 from mezzotint.errors import MezzotintError
 
 # Each module has `verify(device) -> list[Check]`.
-_VERIFIERS = {"imax": "mezzotint.analysis.imax.verify", "zynq": "mezzotint.analysis.zynq.verify"}
+_VERIFIERS = {
+    "imax": "mezzotint.analysis.imax.verify",
+    "zynq": "mezzotint.analysis.zynq.verify",
+    "zynq.stream": "mezzotint.analysis.zynq.stream_verify",
+}
 
 
 def verify(

@@ -15,7 +15,7 @@ from mezzotint.errors import MezzotintError
 
 # Each is a package of `backends`, whose module `backend` has a frozen dataclass `Design` and a
 # function `make_backend(design, processor)`. It is imported only when a device of its kind is used.
-KINDS = ("cpu", "reference", "host", "imax", "zynq")
+KINDS = ("cpu", "reference", "host", "imax", "zynq", "zynq.stream")
 
 
 @dataclass(frozen=True)

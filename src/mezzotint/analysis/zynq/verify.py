@@ -29,7 +29,7 @@ Shape = tuple[int, int, int]  # m, n, k
 
 _RAGGED_CASES, _RAGGED_MULTIPLY_ADDS = 40, 1 << 23
 # Small, but with every kind of layer, and with both classes of resolution.
-_SMALL_NETWORK = ConvNextConfig(init_channels=5, block_out_channels=(6, 10), attention=True)
+SMALL_NETWORK = ConvNextConfig(init_channels=5, block_out_channels=(6, 10), attention=True)
 # Ranges of exponent fields: values below 2, then products near underflow, then every value.
 _USUAL, _TINY, _ANY = (9, 16), (5, 11), (0, 32)
 
@@ -38,7 +38,7 @@ def verify(device: Device) -> list[Check]:
     """Export the design, and check what was written."""
     backend = device.backend(choose_processor())
     assert isinstance(backend, ZynqBackend)
-    graph = convnext_unet(_SMALL_NETWORK, 20, 18)
+    graph = convnext_unet(SMALL_NETWORK, 20, 18)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_files(folder, board_files(backend, graph, seeded_weights(graph)))

@@ -22,13 +22,22 @@ class Storage:
     space: str = HOST
     dtype: str = "float32"
     channels_first: bool = True
+    channel_multiple: int = 1  # room is left for a multiple of this many channels
+
+    def size_bytes(self, shape: tuple[int, ...]) -> int:
+        """The memory of a whole tensor."""
+        return math.prod(self._padded(shape)) * np.dtype(self.dtype).itemsize
 
     def strides_bytes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The strides of a whole tensor."""
+        shape = self._padded(shape)
         order = (shape[-1], *shape[:-1]) if self.channels_first else shape
         value_bytes = np.dtype(self.dtype).itemsize
         strides = [value_bytes * math.prod(order[axis + 1 :]) for axis in range(len(order))]
         return (*strides[1:], strides[0]) if self.channels_first else tuple(strides)
+
+    def _padded(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (*shape[:-1], shape[-1] + -shape[-1] % self.channel_multiple)
 
 
 def place(
@@ -57,7 +66,7 @@ def place(
     lives: dict[str, dict[Tensor, Life]] = defaultdict(dict)
     for owner, span in spans.items():
         storage = storages.get(owner, default)
-        size_bytes = math.prod(owner.shape) * np.dtype(storage.dtype).itemsize
+        size_bytes = storage.size_bytes(owner.shape)
         forever = not reuse and storage.space == HOST
         lives[storage.space][owner] = Life(size_bytes, *((0, 0) if forever else span))
     offsets = {owner: at for space in lives.values() for owner, at in assign_offsets(space).items()}

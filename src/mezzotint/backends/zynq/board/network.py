@@ -52,11 +52,11 @@ class Network:
         self.plan = plan = read_plan(folder)
         self.seconds: dict[str, float] = defaultdict(float)  # by phase, over all runs
         library = load_host_library()
-        self._driver = driver_module(plan).Driver(pynq, folder, plan["driver"])
+        self.driver = driver_module(plan).Driver(pynq, folder, plan["driver"])
         # PYNQ cannot allocate until an overlay has been loaded.
         fabric_steps = [step for step in plan["steps"] if step["kernel"] not in host.KERNELS]
         if fabric_steps:
-            self._driver.prepare(fabric_steps[0])
+            self.driver.prepare(fabric_steps[0])
         self._memory = Memory(pynq, folder / "network", plan["spaces"])
         self._calls = [self._bind(library, step) for step in plan["steps"]]
 
@@ -69,7 +69,7 @@ class Network:
         for step, call in zip(self.plan["steps"], self._calls, strict=True):
             on_fabric = step["kernel"] not in host.KERNELS
             self._lap_start = time.perf_counter()
-            if on_fabric and self._driver.prepare(step):
+            if on_fabric and self.driver.prepare(step):
                 self._lap("Reprogram")
             if memory.claim(step["operands"], for_fabric=on_fabric):
                 self._lap("CacheSync")
@@ -86,7 +86,7 @@ class Network:
     def _bind(self, library: Any, step: Mapping[str, Any]) -> Any:
         views = step["operands"].items()
         if step["kernel"] not in host.KERNELS:
-            return self._driver.bind(step, {role: self._memory.address(v) for role, v in views})
+            return self.driver.bind(step, {role: self._memory.address(v) for role, v in views})
         arrays = {role: self._memory.array(view) for role, view in views}
         return host.bind(library, step["name"], step["kernel"], step["settings"], arrays)
 

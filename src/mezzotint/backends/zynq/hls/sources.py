@@ -20,6 +20,8 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def sources(design: Design) -> dict[str, str]:
     """For each kernel, its C++, its testbench and its Tcl; and the script that runs them."""
     kernels = kernels_of(design)
+    # HP0 and HP1 share a port of the DDR controller, so a second bundle takes HP2.
+    buses = {f"m_axi_gmem{bundle}": 2 * bundle for bundle in range(design.bundles)}
     files = {
         "hls/half.h": (_TEMPLATES / "half.h").read_text(encoding="utf-8"),
         "build.sh": render(_TEMPLATES / "build.sh.j2", kernels=kernels),
@@ -37,6 +39,7 @@ def sources(design: Design) -> dict[str, str]:
                 design=design,
                 kernel=kernel,
                 registers=REGISTERS,
+                buses=buses,
                 core=CORE,
                 core_address=CORE_ADDRESS,
                 interval=INTERVAL_CYCLES,

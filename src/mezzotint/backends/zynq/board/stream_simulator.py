@@ -1,0 +1,85 @@
+"""The streaming engine's Verilog as a core for the fake PYNQ, by way of Verilator."""
+
+import ctypes
+import subprocess
+import tempfile
+import weakref
+from ctypes import c_double, c_uint32, c_uint64, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from .errors import BoardError
+from .fake_pynq import Dram
+from .stream_registers import BUSY, STATUS
+
+_PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
+    "board_open": (c_void_p, [c_void_p, c_uint32, c_uint32, c_double]),
+    "board_close": (None, [c_void_p]),
+    "board_allow": (None, [c_void_p, c_void_p, c_uint32]),
+    "board_write": (None, [c_void_p, c_uint32, c_uint32]),
+    "board_read": (c_uint32, [c_void_p, c_uint32]),
+    "board_run": (c_uint64, [c_void_p, c_uint64]),
+}
+_SLICE_CYCLES = 1 << 18  # between chances for Ctrl-C
+_MOST_CYCLES = 1 << 31  # for one poll
+
+
+@cache
+def compile_engine(verilog: str) -> ctypes.CDLL:
+    """The Verilog and the harness as a library. Nothing is left on disk."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "engine.v").write_text(verilog, encoding="utf-8")
+        # A copy, because make cannot take a path with a space in it.
+        harness = Path(__file__).with_name("stream_harness.cpp").read_bytes()
+        (folder / "harness.cpp").write_bytes(harness)
+        command = "verilator --cc --exe --build -j 2 --prefix Vengine -Wno-fatal -Wno-lint -O3"
+        command += " --x-assign fast --x-initial fast --output-split 0 --Mdir . -o engine.so"
+        command += (
+            " -CFLAGS -fPIC -LDFLAGS -shared -MAKEFLAGS OPT_FAST=-O1 -MAKEFLAGS OPT_GLOBAL=-O0"
+        )
+        try:
+            arguments = [*command.split(), "engine.v", "harness.cpp"]
+            subprocess.run(arguments, cwd=folder, check=True, capture_output=True, text=True)
+        except FileNotFoundError as error:
+            raise BoardError("There is no verilator. Run: apt-get install verilator") from error
+        except subprocess.CalledProcessError as error:
+            raise BoardError(f"Verilator failed. Export again.\n{error.stderr[-2000:]}") from error
+        library = ctypes.CDLL(str(folder / "engine.so"))
+    for name, (result, parameters) in _PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
+class SimulatedCore:
+    """The engine just after a reset. Its registers are reached over AXI4-Lite."""
+
+    def __init__(
+        self, verilog: str, dram: Dram, latency_cycles: int, bytes_per_cycle: float
+    ) -> None:
+        self._library, self._dram = compile_engine(verilog), dram
+        self._board = self._library.board_open(
+            dram.data.ctypes.data, dram.BASE, latency_cycles, bytes_per_cycle
+        )
+        weakref.finalize(self, self._library.board_close, self._board)
+        self._polled = False
+
+    def write(self, offset: int, value: int) -> None:
+        """Write a register."""
+        bounds = [number for pair in self._dram.allocations.items() for number in pair]
+        self._library.board_allow(self._board, (c_uint32 * len(bounds))(*bounds), len(bounds) // 2)
+        self._library.board_write(self._board, offset, value)
+        self._polled = False
+
+    def read(self, offset: int) -> int:
+        """Read a register. The second poll of a run lets it finish, so a driver has to wait."""
+        if offset == STATUS and self._polled:
+            for _ in range(_MOST_CYCLES // _SLICE_CYCLES):
+                if self._library.board_run(self._board, _SLICE_CYCLES):
+                    raise BoardError("A burst broke the rules of the HP ports. Export again.")
+                if not self._library.board_read(self._board, STATUS) & BUSY:
+                    break
+        self._polled |= offset == STATUS
+        return int(self._library.board_read(self._board, offset))

@@ -1,0 +1,1 @@
+"""The streaming convolution engine: its design, arithmetic, lowering and cost."""
