@@ -90,8 +90,10 @@ def test_the_runtime_turns_a_fault_into_a_message(folder, part, key, value, mess
     step = next(step for step in plan["steps"] if step["kernel"] == "Stream")
     (plan | step | step["operands"])[part][key] = value
     path.write_text(json.dumps(plan))
+    board = fake_pynq(folder)
     with (
         pytest.raises(BoardError, match=message),
-        closing(Network(folder, fake_pynq(folder))) as network,
+        closing(Network(folder, board)) as network,
     ):
         network.run({"sample": 0, "timestep": 1})
+    assert not board.dram.allocations

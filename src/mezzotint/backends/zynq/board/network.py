@@ -58,7 +58,11 @@ class Network:
         if fabric_steps:
             self.driver.prepare(fabric_steps[0])
         self._memory = Memory(pynq, folder / "network", plan["spaces"])
-        self._calls = [self._bind(library, step) for step in plan["steps"]]
+        try:
+            self._calls = [self._bind(library, step) for step in plan["steps"]]
+        except Exception:
+            self._memory.free()  # nobody holds this network, so nobody else could close it
+            raise
 
     def run(self, inputs: Mapping[str, Any]) -> np.ndarray:
         """One pass. Images are (height, width, channels)."""
