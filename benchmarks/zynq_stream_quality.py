@@ -2,7 +2,7 @@
 
     python -m benchmarks.zynq_stream_quality [--pictures 3] [--formats fp16 int8] [-o grid.png]
 
-`fp16` is `generate --device zynq-stream`. `int8` is a best case that no engine was built for: a
+`fp16` is `generate --device zynq-stream`. `int8` is a stand-in that no engine was built for: a
 scale for each output channel's weights, one for each input fitted as it runs, and all else in f32.
 """
 
