@@ -83,7 +83,13 @@ def test_convert_writes_over_none_of_its_inputs(run, sd2, tmp_path, flag):
     (tmp_path / "part.gguf").write_bytes(b"weights")
     done = run("convert", "-m", sd2.folder, flag, "part.gguf", "-o", tmp_path / "part.gguf")
     assert done.returncode == 2
-    assert "it is also the model" in done.stderr
+    assert "it is also an input" in done.stderr
+
+
+def test_a_check_of_a_file_that_cannot_be_read_back_is_refused_before_converting(run):
+    done = run("convert", "-m", "absent.gguf", "--check", "-o", os.devnull)
+    assert done.returncode == 2
+    assert "must be a plain file" in done.stderr
 
 
 def test_devices_lists_the_presets(run):

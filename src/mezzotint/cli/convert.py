@@ -8,6 +8,7 @@ from typer import Option
 
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.cli import options
+from mezzotint.cli.outputs import check_outputs
 from mezzotint.cli.progress import progress_bars
 from mezzotint.errors import MezzotintError
 from mezzotint.formats.assembly import Parts
@@ -34,9 +35,9 @@ def convert(
 ) -> None:
     """Write a model as one GGUF file, which loads at once and in the least memory."""
     parts = Parts(diffusion_model, clip_l, vae, taesd, family=family)
-    sources = filter(None, (model, diffusion_model, clip_l, vae, taesd))
-    if Path(output).resolve() in {Path(source).resolve() for source in sources}:
-        raise MezzotintError(f"Cannot write {output}: it is also the model. Choose another name.")
+    check_outputs([model, diffusion_model, clip_l, vae, taesd], [output])
+    if check and Path(output).exists() and not Path(output).is_file():
+        raise MezzotintError(f"--check reads the output back, so {output} must be a plain file.")
     with progress_bars() as progress:
         size_bytes = pipeline.convert(
             model,
