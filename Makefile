@@ -19,7 +19,7 @@ demo: $(VENV)/installed
 test: test-core test-arm test-python
 
 test-python: $(VENV)/installed $(VENV)/dev-tools system-packages
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 # The core alone, under AddressSanitizer and UndefinedBehaviorSanitizer.
 test-core: $(VENV)/dev-tools
@@ -61,8 +61,9 @@ $(VENV)/installed: pyproject.toml $(NATIVE) $(BOARD_C) | $(BIN)/python
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+# The tests import little of the oracles, so compiling all their Python would waste a minute.
 # The ConvNext oracle asks for torchvision, which only its trainer uses and which pins its own torch.
 $(VENV)/dev-tools: requirements-dev.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --requirement $<
+	$(BIN)/python -m pip install --quiet --no-compile --requirement $<
 	$(BIN)/python -m pip install --quiet --no-deps denoising-diffusion-pytorch==0.11.2
 	touch $@
