@@ -1,7 +1,7 @@
 """The memory planner: tensors whose lives do not overlap share the same bytes."""
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -47,6 +47,46 @@ def assign_offsets(lives: Mapping[Key, Life]) -> dict[Key, int]:
     return offsets
 
 
+def find_lifetimes(
+    graph: Graph, steps: Sequence[Step[Tensor]], nesting: Nesting
+) -> dict[Tensor, tuple[int, int]]:
+    """The first and the last step that need each outermost tensor, in order of first need."""
+    uses = [
+        *((-1, tensor) for tensor in graph.inputs.values()),
+        *((i, tensor) for i, step in enumerate(steps) for tensor in step.operands.values()),
+        (len(steps), graph.output),
+    ]
+    lifetimes: dict[Tensor, tuple[int, int]] = {}
+    for index, tensor in uses:
+        owner, _ = outermost(tensor, nesting)
+        lifetimes[owner] = (lifetimes[owner][0] if owner in lifetimes else index), index
+    return lifetimes
+
+
+def placed_plan(
+    graph: Graph,
+    steps: Sequence[Step[Tensor]],
+    types: Mapping[str, DType],
+    view: Callable[[Tensor], View],
+    arenas_bytes: Mapping[str, int],
+) -> Plan:
+    """The plan whose steps have these views in place of their tensors."""
+
+    def placed(step: Step[Tensor]) -> Step[View]:
+        operands = {role: view(tensor) for role, tensor in step.operands.items()}
+        return replace(step, operands=operands)  # type: ignore[arg-type, return-value]
+
+    return Plan(
+        stage=graph.stage,
+        steps=tuple(map(placed, steps)),
+        inputs={name: view(tensor) for name, tensor in graph.inputs.items()},
+        output=view(graph.output),
+        arenas_bytes=arenas_bytes,
+        weight_types={name: types[name] for name in graph.parameters},
+        weight_shapes={name: parameter.shape for name, parameter in graph.parameters.items()},
+    )
+
+
 def plan_memory(
     graph: Graph,
     steps: Sequence[Step[Tensor]],
@@ -58,16 +98,10 @@ def plan_memory(
 
     The `narrow` tensors, and all that lie within them, are held in bf16.
     """
-    uses = [
-        *((-1, tensor) for tensor in graph.inputs.values()),
-        *((i, tensor) for i, step in enumerate(steps) for tensor in step.operands.values()),
-        (len(steps), graph.output),
-    ]
-    lives: dict[Tensor, Life] = {}
-    for index, tensor in uses:
-        owner, _ = outermost(tensor, nesting)
-        born = lives[owner].first_step if owner in lives else index
-        lives[owner] = Life((BF16 if owner in narrow else F32).size_bytes(owner.shape), born, index)
+    lives = {
+        owner: Life((BF16 if owner in narrow else F32).size_bytes(owner.shape), *lifetime)
+        for owner, lifetime in find_lifetimes(graph, steps, nesting).items()
+    }
     offsets = assign_offsets(lives)
 
     def view(tensor: Tensor) -> View:
@@ -78,16 +112,5 @@ def plan_memory(
         )
         return View(HOST, offsets[owner] + channel * strides[-1], tensor.shape, strides, name)
 
-    def placed(step: Step[Tensor]) -> Step[View]:
-        operands = {role: view(tensor) for role, tensor in step.operands.items()}
-        return replace(step, operands=operands)  # type: ignore[arg-type, return-value]
-
-    return Plan(
-        stage=graph.stage,
-        steps=tuple(map(placed, steps)),
-        inputs={name: view(tensor) for name, tensor in graph.inputs.items()},
-        output=view(graph.output),
-        arenas_bytes={HOST: max(offsets[owner] + life.size_bytes for owner, life in lives.items())},
-        weight_types={name: types[name] for name in graph.parameters},
-        weight_shapes={name: parameter.shape for name, parameter in graph.parameters.items()},
-    )
+    size_bytes = max(offsets[owner] + life.size_bytes for owner, life in lives.items())
+    return placed_plan(graph, steps, types, view, {HOST: size_bytes})

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from mezzotint.blocks.dtypes import DType
 from mezzotint.graph.graph import Graph, Tensor
 from mezzotint.graph.nesting import Nesting, outermost
-from mezzotint.plan.memory import HOST, Life, assign_offsets
+from mezzotint.plan.memory import HOST, Life, assign_offsets, find_lifetimes, placed_plan
 from mezzotint.plan.plan import Plan, Step, View
 
 
@@ -53,22 +53,13 @@ def place(
 
     Without `reuse`, each tensor in the cores' memory keeps its bytes for the whole pass.
     """
-    uses = [
-        *((-1, tensor) for tensor in graph.inputs.values()),
-        *((i, tensor) for i, step in enumerate(steps) for tensor in step.operands.values()),
-        (len(steps), graph.output),
-    ]
-    spans: dict[Tensor, list[int]] = {}
-    for index, tensor in uses:
-        spans.setdefault(outermost(tensor, nesting)[0], [index, index])[1] = index
-
     default = Storage()
     lives: dict[str, dict[Tensor, Life]] = defaultdict(dict)
-    for owner, span in spans.items():
+    for owner, lifetime in find_lifetimes(graph, steps, nesting).items():
         storage = storages.get(owner, default)
         size_bytes = storage.size_bytes(owner.shape)
         forever = not reuse and storage.space == HOST
-        lives[storage.space][owner] = Life(size_bytes, *((0, 0) if forever else span))
+        lives[storage.space][owner] = Life(size_bytes, *((0, 0) if forever else lifetime))
     offsets = {owner: at for space in lives.values() for owner, at in assign_offsets(space).items()}
 
     @cache
@@ -79,18 +70,8 @@ def place(
         offset = offsets[owner] + channel * strides[-1]
         return View(storage.space, offset, tensor.shape, strides, storage.dtype)
 
-    def placed(step: Step[Tensor]) -> Step[View]:
-        operands = {role: view(tensor) for role, tensor in step.operands.items()}
-        return replace(step, operands=operands)  # type: ignore[arg-type, return-value]
-
-    return Plan(
-        stage=graph.stage,
-        steps=tuple(map(placed, steps)),
-        inputs={name: view(tensor) for name, tensor in graph.inputs.items()},
-        output=view(graph.output),
-        arenas_bytes={
-            name: max(offsets[owner] + life.size_bytes for owner, life in space.items())
-            for name, space in lives.items()
-        },
-        weight_types={name: types[name] for name in graph.parameters},
-    )
+    arenas_bytes = {
+        name: max(offsets[owner] + life.size_bytes for owner, life in space.items())
+        for name, space in lives.items()
+    }
+    return placed_plan(graph, steps, types, view, arenas_bytes)

@@ -18,7 +18,7 @@ from mezzotint.graph import ops
 from mezzotint.graph.fusion import fuse
 from mezzotint.graph.graph import Graph, Node, Tensor
 from mezzotint.graph.nesting import Nesting, find_nesting, outermost
-from mezzotint.plan.memory import ALIGNMENT_BYTES
+from mezzotint.plan.memory import ALIGNMENT_BYTES, find_lifetimes
 from mezzotint.plan.plan import Plan, Step, View
 
 
@@ -41,7 +41,7 @@ def lower(geometry: Geometry, graph: Graph, types: Mapping[str, DType]) -> Plan:
                 steps.append(host_step(node, reason))
 
     nesting = overwrite_inputs(replace(graph, nodes=tuple(order)), nesting, fixed=private)
-    plan = place(graph, steps, types, nesting, _shared_storages(geometry, steps, nesting))
+    plan = place(graph, steps, types, nesting, _shared_storages(geometry, graph, steps, nesting))
     placed = tuple(_as_images(step) if on_fabric(step) else step for step in plan.steps)
     weight_bytes = sum(_weight_bytes(geometry, step) for step in placed if on_fabric(step))
     return replace(plan, steps=placed, arenas_bytes={**plan.arenas_bytes, WEIGHTS: weight_bytes})
@@ -83,21 +83,15 @@ def _offload(geometry: Geometry, layer: Layer, private: set[Tensor]) -> Iterator
 
 
 def _shared_storages(
-    geometry: Geometry, steps: Sequence[Step[Tensor]], nesting: Nesting
+    geometry: Geometry, graph: Graph, steps: Sequence[Step[Tensor]], nesting: Nesting
 ) -> dict[Tensor, Storage]:
     """A space holds one tensor at a time, and only ones of its size, as PYNQ syncs all of it."""
-    lives: dict[Tensor, list[int]] = {}
-    shared: set[Tensor] = set()
-    for index, step in enumerate(steps):
-        owners = [outermost(tensor, nesting)[0] for tensor in step.operands.values()]
-        shared.update(owners if on_fabric(step) else ())
-        for owner in owners:
-            lives.setdefault(owner, [index, index])[1] = index
-
+    operands = (tensor for step in filter(on_fabric, steps) for tensor in step.operands.values())
+    shared = {outermost(tensor, nesting)[0] for tensor in operands}
     layout = Storage("", "float16", channels_first=False, channel_multiple=geometry.input_lanes)
     busy_until: dict[int, list[int]] = defaultdict(list)  # for the spaces of each size
     storages = {}
-    for owner, (born, dies) in lives.items():
+    for owner, (born, dies) in find_lifetimes(graph, steps, nesting).items():
         if owner in shared:
             spaces = busy_until[size_bytes := layout.size_bytes(owner.shape)]
             free = next((i for i, last in enumerate(spaces) if last < born), len(spaces))
