@@ -10,7 +10,6 @@ import pytest
 from zynq_designs import backend_of, export_graph
 
 from mezzotint.analysis.zynq.verify import check_runtime
-from mezzotint.backends.zynq import board
 from mezzotint.backends.zynq.board import fake_pynq, matmul_driver, network
 from mezzotint.backends.zynq.board.compiler import load_host_library
 from mezzotint.backends.zynq.board.errors import BoardError
@@ -80,6 +79,16 @@ def test_version_1_changes_bitstream_twice_a_pass_and_frees_its_memory(folder):
     assert not pynq.dram.allocations
 
 
+@pytest.mark.parametrize(("timed_mhz", "set_mhz"), [(100, 100), (150, 1000 / 7), (120, 1000 / 9)])
+def test_the_clock_is_the_fastest_that_the_board_has_within_the_designs(copy, timed_mhz, set_mhz):
+    edit_plan(copy, lambda plan: plan["driver"].update(clock_mhz=timed_mhz))
+    pynq = FakePynq(matmul_driver.simulate)
+    running = Network(copy, pynq)
+    assert pynq.Clocks.fclk0_mhz == set_mhz
+    running.run(INPUTS)  # which changes the bitstream
+    assert pynq.Clocks.fclk0_mhz == set_mhz
+
+
 def test_a_core_that_never_finishes_times_out(copy, monkeypatch):
     edit_plan(copy, lambda plan: [step.update(timeout_seconds=0.01) for step in plan["steps"]])
     monkeypatch.setattr(matmul_driver._Core, "read", lambda self, offset: 0)
@@ -123,6 +132,8 @@ def test_the_fake_is_as_strict_as_pynq(folder):
         mmio.read(0)
 
 
-def test_the_runtime_is_python_3_10():
-    for path in Path(board.__file__).parent.glob("*.py"):
+def test_the_runtime_is_python_3_10(folder):
+    paths = list((folder / "runtime").rglob("*.py"))
+    assert {"network.py", "samplers.py"} <= {path.name for path in paths}
+    for path in paths:
         ast.parse(path.read_text(), feature_version=(3, 10))

@@ -56,7 +56,7 @@ def network_files(
     description = {
         "version": PLAN_VERSION,
         **more,
-        "driver": backend.engine.driver(),
+        "driver": backend.engine.driver() | {"clock_mhz": backend.platform.clock_mhz},
         "contiguous_bytes": backend.platform.contiguous_mib << 20,
         "spaces": spaces,
         "inputs": {name: asdict(view) for name, view in plan.inputs.items()},

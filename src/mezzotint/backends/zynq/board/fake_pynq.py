@@ -16,6 +16,7 @@ from .overlays import CORE
 CORE_ADDRESS, CORE_RANGE = 0x43C00000, 0x10000
 _PAGE_BYTES, _LINE_BYTES = 4096, 32
 _GARBAGE = 0x5A
+_PLL_MHZ = 1000
 
 
 class Core(Protocol):
@@ -92,19 +93,23 @@ class FakePynq:
         self.dram, self._simulate = Dram(contiguous_bytes), simulate
         self.programmed: list[str] = []
         self.core: Core | None = None
-        self._makers: dict[Path, Callable[[], Core]] = {}
+        self.Clocks = _Clocks()
 
     def Overlay(self, bitfile: str) -> Any:
         """Program the fabric, from the sources beside the place of the bitstream."""
         if not isinstance(bitfile, str) or not bitfile.endswith(".bit"):
             raise TypeError("The bitstream's name must be a string that ends in .bit.")
         path = Path(bitfile)
-        if path not in self._makers:
-            self._makers[path] = self._simulate(path.parent, path.stem, self.dram)
-        self.core = self._makers[path]()
-        self.programmed.append(path.stem)
+        make_core = self._simulate(path.parent, path.stem, self.dram)
+
+        def download() -> None:
+            self.core = make_core()
+            self.programmed.append(path.stem)
+            self.Clocks.fclk0_mhz = _PLL_MHZ / 16  # divisors that were meant for another PLL
+
+        download()
         core = {"phys_addr": CORE_ADDRESS, "addr_range": CORE_RANGE}
-        return SimpleNamespace(ip_dict={CORE: core})
+        return SimpleNamespace(ip_dict={CORE: core}, download=download)
 
     def MMIO(self, base_addr: int, length: int = 4) -> "_Mmio":
         """The registers of the core that is now programmed."""
@@ -122,6 +127,18 @@ class FakePynq:
         buffer.device_address = self.dram.reserve(cached.size)
         buffer.dram, buffer.cached, buffer.clean = self.dram, cached, cached.copy()
         return buffer
+
+
+class _Clocks:
+    _divisor = 10
+
+    @property
+    def fclk0_mhz(self) -> float:
+        return _PLL_MHZ / self._divisor
+
+    @fclk0_mhz.setter
+    def fclk0_mhz(self, wanted: float) -> None:
+        self._divisor = round(_PLL_MHZ / wanted)
 
 
 class _Mmio:

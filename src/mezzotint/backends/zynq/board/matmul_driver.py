@@ -7,7 +7,7 @@ from typing import Any
 
 from .compiler import load_library
 from .fake_pynq import Dram
-from .overlays import load_overlay, wait_until
+from .overlays import Fabric, wait_until
 
 CONTROL, START, DONE, IDLE = 0x00, 1, 2, 4
 # The kernels' pragmas take their offsets from here.
@@ -26,7 +26,7 @@ class Driver:
     """One matmul at a time, on whichever bitstream its step names."""
 
     def __init__(self, pynq: Any, folder: Path, settings: Mapping[str, Any]) -> None:
-        self._pynq, self._folder = pynq, folder
+        self._fabric = Fabric(pynq, folder, settings["clock_mhz"])
         self._loaded: str | None = None
         self._mmio: Any = None
 
@@ -34,7 +34,7 @@ class Driver:
         """Load the step's bitstream. False if it was there already."""
         if (name := step["settings"]["bitstream"]) == self._loaded:
             return False
-        self._mmio, self._loaded = load_overlay(self._pynq, self._folder, name), name
+        self._mmio, self._loaded = self._fabric.program(name), name
         return True
 
     def bind(self, step: Mapping[str, Any], addresses: Mapping[str, int]) -> Callable[[], None]:

@@ -9,7 +9,7 @@ from . import stream_registers as registers
 from .errors import BoardError
 from .fake_pynq import Dram
 from .network import read_plan
-from .overlays import load_overlay, wait_until
+from .overlays import Fabric, wait_until
 from .stream_simulator import SimulatedCore
 
 _MEMORY_REMEDY = "Check the addresses of the HP ports in the block design, and export again."
@@ -49,7 +49,8 @@ class Driver:
     """`cycles` adds up the engine's own counter."""
 
     def __init__(self, pynq: Any, folder: Path, settings: Mapping[str, Any]) -> None:
-        self._pynq, self._folder, self._identity = pynq, folder, settings["identity"]
+        self._fabric = Fabric(pynq, folder, settings["clock_mhz"])
+        self._identity = settings["identity"]
         self._mmio: Any = None
         self.cycles = 0
 
@@ -58,7 +59,7 @@ class Driver:
         if self._mmio is not None:
             return False
         name = step["settings"]["bitstream"]
-        mmio = load_overlay(self._pynq, self._folder, name)
+        mmio = self._fabric.program(name)
         if mmio.read(registers.IDENTITY) != self._identity:
             raise BoardError(
                 f"{name}.bit has other lanes or buffers than this plan was made for. "
