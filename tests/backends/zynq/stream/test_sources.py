@@ -53,3 +53,6 @@ def test_the_block_design_connects_ports_that_the_verilog_has(tmp_path):
     verilog = (folder / "rtl" / "stream_engine.v").read_text()
     for pin in pins:
         assert re.search(rf"(in|out)put {pin}(_arvalid)?;", verilog)
+    (kib,) = re.findall(r"-range (\d+)K", log)
+    (top_bit,) = set(re.findall(r"input \[(\d+):0\] s_axi_control_a[rw]addr;", verilog))
+    assert 2 << int(top_bit) == int(kib) << 10

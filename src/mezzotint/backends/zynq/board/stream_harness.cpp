@@ -170,7 +170,7 @@ void board_allow(Board* board, const uint32_t* allocations, uint32_t count) {
 
 void board_write(Board* board, uint32_t offset, uint32_t value) {
   Vengine& top = board->top;
-  top.s_axi_control_awaddr = static_cast<CData>(offset);
+  top.s_axi_control_awaddr = static_cast<SData>(offset);
   top.s_axi_control_wdata = value;
   top.s_axi_control_wstrb = 15;
   top.s_axi_control_awvalid = top.s_axi_control_wvalid = 1;
@@ -181,7 +181,7 @@ void board_write(Board* board, uint32_t offset, uint32_t value) {
 
 uint32_t board_read(Board* board, uint32_t offset) {
   Vengine& top = board->top;
-  top.s_axi_control_araddr = static_cast<CData>(offset);
+  top.s_axi_control_araddr = static_cast<SData>(offset);
   top.s_axi_control_arvalid = 1;
   board->tick_until(top.s_axi_control_arready);
   top.s_axi_control_arvalid = 0;

@@ -7,11 +7,12 @@ from amaranth.hdl import Module, Signal
 _REQUEST = {"id": 1, "addr": 32, "len": 8, "size": 3, "burst": 2, "cache": 4, "prot": 3}
 READ = {"ar": _REQUEST, "r": {"id": 1, "data": 64, "resp": 2, "last": 1}}
 WRITE = {"aw": _REQUEST, "w": {"data": 64, "strb": 8, "last": 1}, "b": {"id": 1, "resp": 2}}
+# Vivado takes a slave's size from its address bits, and the block design gives it 64 KiB.
 LITE = {
-    "aw": {"addr": 8},
+    "aw": {"addr": 16},
     "w": {"data": 32, "strb": 4},
     "b": {"resp": 2},
-    "ar": {"addr": 8},
+    "ar": {"addr": 16},
     "r": {"data": 32, "resp": 2},
 }
 _EIGHT_BYTES, _INCREMENTING, _BUFFERABLE = 3, 1, 0b0011

@@ -28,7 +28,8 @@ class Top(Elaboratable):
         self._masters = {name: axi.Port(f"m_axi_{name}", c) for name, c in channels.items()}
         buses = ":".join(["s_axi_control", *(f"m_axi_{name}" for name in channels)])
         association = {
-            "X_INTERFACE_PARAMETER": f"ASSOCIATED_BUSIF {buses}, ASSOCIATED_RESET aresetn"
+            "X_INTERFACE_INFO": "xilinx.com:signal:clock:1.0 aclk CLK",
+            "X_INTERFACE_PARAMETER": f"ASSOCIATED_BUSIF {buses}, ASSOCIATED_RESET aresetn",
         }
         self._clock = Signal(name="aclk", attrs=association)
         self._reset_n, self._done = Signal(name="aresetn"), Signal(name="irq")
