@@ -1,7 +1,8 @@
 """Zynq backends, and a small network exported for them."""
 
-from mezzotint.analysis.zynq.board_folder import board_files, write_files
-from mezzotint.analysis.zynq.seeded import seeded_weights
+from mezzotint.analysis.zynq.board_folder import board_files
+from mezzotint.analysis.zynq.destination import write_files
+from mezzotint.analysis.zynq.networks import seeded_network
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.devices.registry import find_device
 from mezzotint.models.convnext import ConvNextConfig, convnext_unet
@@ -16,5 +17,5 @@ def backend_of(version="v2", **keys):
 
 
 def export_graph(folder, backend, graph=SMALL):
-    write_files(folder, board_files(backend, graph, seeded_weights(graph)))
+    write_files(folder, board_files(backend, seeded_network("a test", graph)))
     return folder

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ from zynq_designs import backend_of, export_graph
 
 import mezzotint
 from mezzotint.analysis.export import export
+from mezzotint.analysis.zynq.destination import check_folder
 from mezzotint.errors import MezzotintError
 
 # Runs a script where neither mezzotint nor Pillow can be imported.
@@ -90,10 +92,33 @@ def test_what_cannot_be_exported_is_refused_before_anything_is_written(tmp_path,
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
     (tmp_path / "README.md").write_text("mine")
+    (tmp_path / "design.json").write_text('{"design": "mine", "files": ["README.md"]}')
     with pytest.raises(MezzotintError, match="holds other files"):
         export("zynq-v2", tmp_path)
     with pytest.raises(MezzotintError, match="Name a folder"):
         export("zynq-v2", tmp_path / "README.md")
+
+
+def test_an_export_replaces_an_earlier_one_and_touches_nothing_else(tmp_path):
+    folder = export_graph(tmp_path / "board", backend_of("v1"))
+    record = json.loads((folder / "design.json").read_text())
+    record["files"] += ["../outside.txt", str(tmp_path / "outside.txt")]
+    (folder / "design.json").write_text(json.dumps(record))
+    for mine in (kept := [tmp_path / "outside.txt", folder / "hls" / "notes.txt"]):
+        mine.write_text("mine")
+    export_graph(folder, backend_of("v2"))
+    assert {path.name for path in folder.glob("tcl/*")} == {
+        "matmul_tiled_hls.tcl",
+        "matmul_tiled_vivado.tcl",
+    }
+    assert all(mine.exists() for mine in kept)
+
+
+def test_a_bitstream_is_not_left_beside_another_designs_sources(tmp_path):
+    (export_graph(tmp_path, backend_of()) / "matmul_tiled.bit").touch()
+    check_folder(tmp_path, backend_of(in_place=False).engine.sources(), ["matmul_tiled"])
+    with pytest.raises(MezzotintError, match=r"matmul_tiled\.bit was built from other sources"):
+        export("zynq-v2", tmp_path, overrides={"transpose_weights": False})
 
 
 def test_a_real_picture_on_the_zynq_stays_close_to_f32():

@@ -1,25 +1,24 @@
 """Writing a device's hardware sources, with a runtime and a network for its board."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mezzotint.analysis.zynq.board_folder import DESIGN_FILE, board_files, write_files
-from mezzotint.analysis.zynq.seeded import seeded_weights
+from mezzotint.analysis.zynq.board_folder import board_files
+from mezzotint.analysis.zynq.destination import check_folder, write_files
+from mezzotint.analysis.zynq.networks import open_network
 from mezzotint.backends.zynq.backend import ZynqBackend
 from mezzotint.backends.zynq.stream.design import BITSTREAM
 from mezzotint.backends.zynq.stream.sources import VERILOG_FILE
 from mezzotint.backends.zynq.stream.synthesis import synthesise
-from mezzotint.blocks.dtypes import F16
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.devices.registry import Device, find_device
 from mezzotint.errors import MezzotintError
-from mezzotint.pipeline.architecture import read_architecture
-from mezzotint.pipeline.opened import open_checked
-from mezzotint.pipeline.published import PUBLISHED
-from mezzotint.pipeline.settings import default_settings, resolve_settings
+
+_log = logging.getLogger("mezzotint")
 
 
 @dataclass(frozen=True)
@@ -46,55 +45,24 @@ def export(
     An architecture's name, such as the default, gets seeded weights. The folder must be new, empty
     or an earlier export. With `synthesis`, Yosys counts the resources of a design in Verilog.
     """
-    found, processor = find_device(device, overrides), choose_processor()
-    backend = found.backend(processor)
+    found = find_device(device, overrides)
+    backend = found.backend(choose_processor())
     if not isinstance(backend, ZynqBackend):
         raise MezzotintError(f"{found.name} has no sources to export. Choose a Zynq device.")
-    _check_folder(Path(folder))
+    part, sources, needs = backend.platform.part, backend.engine.sources(), backend.engine.resources()
+    check_folder(Path(folder), sources, needs)
+    network = open_network(backend, model, width, height)
+    files = board_files(backend, network)
 
-    opened = None if model in PUBLISHED else open_checked(model, None)
-    configs = opened.files.configs if opened else PUBLISHED[str(model)].configs
-    name = opened.files.name if opened else f"{model} with seeded weights"
-    architecture = read_architecture(configs)
-    asked = default_settings() | {"width": width, "height": height, "steps": 1}
-    settings = resolve_settings(architecture, **asked | {"sampling_method": "ddim"})
-    graph = architecture.unet_graph(settings.height, settings.width, pieces=1)
-    # A model that is too large is refused here, before any weight is read.
-    backend.lower(graph, dict.fromkeys(graph.parameters, F16))
-    if architecture.text:
-        raise MezzotintError(
-            f"{name} takes a prompt, and a board's sampler has no text encoder and no VAE. "
-            "Export a DDPM or a ConvNext model."
-        )
-
-    if opened:
-        engine = processor.start()
-        weights = opened.weights.load(engine, list(graph.parameters))
-    else:
-        weights = seeded_weights(graph)
-    files = board_files(backend, graph, weights, model=name, scheduler=configs["scheduler"])
-    needs = backend.engine.resources().items()
-    resources = {bitstream: need.describe(backend.platform.part) for bitstream, need in needs}
-    if synthesis and VERILOG_FILE in files:
-        counted = synthesise(files[VERILOG_FILE].decode(), BITSTREAM)
-        resources[BITSTREAM] = counted.describe(backend.platform.part)
-        if counted.resources.share(backend.platform.part) > 1:
+    resources = {bitstream: need.describe(part) for bitstream, need in needs.items()}
+    if synthesis and VERILOG_FILE in sources:
+        _log.info("Yosys is counting the resources, which takes minutes. --no-synthesis skips it.")
+        counted = synthesise(sources[VERILOG_FILE], BITSTREAM)
+        resources[BITSTREAM] = counted.describe(part)
+        if counted.resources.share(part) > 1:
             raise MezzotintError(
                 f"The design does not fit: it needs {resources[BITSTREAM]}. "
                 "Halve the lanes, or choose a larger part."
             )
     write_files(Path(folder), files)
-    return Exported(name, sum(map(len, files.values())), resources)
-
-
-def _check_folder(folder: Path) -> None:
-    try:
-        names = {path.name for path in folder.iterdir()}
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise MezzotintError(f"Cannot use {folder}: {error.strerror}. Name a folder.") from error
-    if names and DESIGN_FILE not in names:
-        raise MezzotintError(
-            f"{folder} holds other files, which an export could overwrite. Name a new folder."
-        )
+    return Exported(network.name, sum(map(len, files.values())), resources)

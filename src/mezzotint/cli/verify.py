@@ -13,7 +13,7 @@ from mezzotint.devices.keys import parse_overrides
 from mezzotint.devices.registry import find_device
 from mezzotint.errors import MezzotintError
 
-# Each module has `verify(device) -> list[Check]`.
+# Each module has `verify(device, model) -> list[Check]`.
 _VERIFIERS = {
     "imax": "mezzotint.analysis.imax.verify",
     "zynq": "mezzotint.analysis.zynq.verify",
@@ -25,7 +25,7 @@ def verify(
     device: options.Device,
     sets: options.Sets = None,
     model: Annotated[
-        str | None, typer.Option("--model", "-m", help="IMAX3: also simulate this model's layers.")
+        str | None, typer.Option("--model", "-m", help="Also simulate one pass of this model.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -33,10 +33,7 @@ def verify(
     found = find_device(device, parse_overrides(sets or []))
     if found.kind not in _VERIFIERS:
         raise MezzotintError(f"{found.name} has no accelerator to verify. Choose IMAX3 or Zynq.")
-    if model is not None and found.kind != "imax":
-        raise MezzotintError(f"{found.name} is verified with no model. Leave out --model.")
-    extra = () if model is None else (model,)
-    checks: list[Check] = import_module(_VERIFIERS[found.kind]).verify(found, *extra)
+    checks: list[Check] = import_module(_VERIFIERS[found.kind]).verify(found, model)
     if as_json:
         rows = [{k: v for k, v in asdict(check).items() if v is not None} for check in checks]
         print(json.dumps(rows, indent=1))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from zynq_designs import backend_of, export_graph
 
-from mezzotint.analysis.zynq.verify import check_runtime
+from mezzotint.analysis.zynq.runtime_check import check_runtime
 from mezzotint.backends.zynq.board import fake_pynq, matmul_driver, network
 from mezzotint.backends.zynq.board.compiler import load_host_library
 from mezzotint.backends.zynq.board.errors import BoardError

@@ -1,20 +1,21 @@
 """Holding the fast path and the cost model to the exported Verilog, under Verilator."""
 
-import tempfile
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from mezzotint.analysis.zynq.board_folder import board_files, write_files
-from mezzotint.analysis.zynq.seeded import seeded_weights
+from mezzotint.analysis.zynq.runtime_check import (
+    CYCLE_TOLERANCE,
+    check_runtime,
+    exported,
+    network_to_check,
+)
 from mezzotint.analysis.zynq.stream_cases import ANY, WIDE, Case, place_case, ragged_cases
-from mezzotint.analysis.zynq.verify import SMALL_NETWORK, check_runtime
 from mezzotint.backends.modelled import Check
 from mezzotint.backends.zynq.backend import ZynqBackend
 from mezzotint.backends.zynq.board import stream_registers as registers
-from mezzotint.backends.zynq.board.errors import BoardError
 from mezzotint.backends.zynq.board.fake_pynq import Dram
 from mezzotint.backends.zynq.board.stream_driver import run_layer
 from mezzotint.backends.zynq.board.stream_simulator import SimulatedCore
@@ -26,10 +27,10 @@ from mezzotint.backends.zynq.stream.sources import VERILOG_FILE
 from mezzotint.blocks.dtypes import F16
 from mezzotint.blocks.processor import choose_processor
 from mezzotint.devices.registry import Device
-from mezzotint.errors import MezzotintError
+from mezzotint.graph.graph import Graph
 from mezzotint.models.convnext import ConvNextConfig, convnext_unet
+from mezzotint.plan.plan import Step, View
 
-CYCLE_TOLERANCE = 0.05
 # The cost model was developed against seeds below this one.
 SEED = 1000
 _RAGGED_CASES, _EXTREME_CASES = 100, 24
@@ -37,32 +38,33 @@ _DRAM_BYTES = 32 << 20
 _TIMEOUT_SECONDS = 3600
 
 
-def verify(device: Device) -> list[Check]:
-    """Export the design, and check what was written."""
+def verify(device: Device, model: str | os.PathLike[str] | None = None) -> list[Check]:
+    """Export the design with the model, or with a small network, and check what was written."""
     backend, design = device.backend(choose_processor()), device.design
     assert isinstance(backend, ZynqBackend)
-    graph, rng = convnext_unet(SMALL_NETWORK, 20, 18), np.random.default_rng(SEED)
+    network, rng = network_to_check(backend, model), np.random.default_rng(SEED)
     suites = {f"the paper's {kind} layers": cases for kind, cases in paper_cases(design).items()}
     suites["ragged shapes"] = list(ragged_cases(design, rng, _RAGGED_CASES))
     suites["subnormals, wide ranges and overflow"] = list(
         extreme_cases(design, rng, _EXTREME_CASES)
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_files(folder, board_files(backend, graph, seeded_weights(graph)))
+    with exported(backend, network) as folder:
         verilog = (folder / VERILOG_FILE).read_text(encoding="utf-8")
-        try:
-            checks = [check_cases(design, verilog, name, cases) for name, cases in suites.items()]
-            return [*checks, check_faults(design, verilog), check_runtime(folder)]
-        except BoardError as error:
-            raise MezzotintError(str(error)) from error
+        checks = [check_cases(design, verilog, name, cases) for name, cases in suites.items()]
+        checks.append(check_faults(design, verilog))
+        return [*checks, check_runtime(folder, modelled_cycles(design, network.graph))]
+
+
+def modelled_cycles(design: Design, graph: Graph) -> float:
+    """What the engine's counter should add up to over one pass."""
+    steps = _fabric_steps(design, graph)
+    return sum(count_cycles(design, step.settings, step.operands).total for step in steps)
 
 
 def paper_cases(design: Design) -> dict[str, list[Case]]:
     """Each distinct run in a pass of the paper's network, by its kind."""
-    graph = convnext_unet(ConvNextConfig(), 64, 64)
     kinds: dict[str, list[Case]] = {}
-    for step in filter(on_fabric, lower(design, graph, dict.fromkeys(graph.parameters, F16)).steps):
+    for step in _fabric_steps(design, convnext_unet(ConvNextConfig(), 64, 64)):
         settings, views = dict(step.settings), step.operands
         kind = "strided" if settings["stride"] > 1 else "{taps_y}x{taps_x}".format_map(settings)
         kind = "depthwise" if settings["depthwise"] else kind
@@ -133,3 +135,7 @@ def power_up(design: Design, verilog: str) -> tuple[SimulatedCore, Dram]:
     """The engine, and the memory behind it."""
     dram = Dram(_DRAM_BYTES)
     return SimulatedCore(verilog, dram, design.latency_cycles, design.ddr_bytes_per_cycle), dram
+
+
+def _fabric_steps(design: Design, graph: Graph) -> Iterator[Step[View]]:
+    return filter(on_fabric, lower(design, graph, dict.fromkeys(graph.parameters, F16)).steps)

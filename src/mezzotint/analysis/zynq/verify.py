@@ -1,52 +1,37 @@
 """Holding the fast path to the exported HLS, compiled with g++."""
 
-import tempfile
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mezzotint.analysis.zynq.board_folder import board_files, write_files
-from mezzotint.analysis.zynq.seeded import seeded_weights
+from mezzotint.analysis.zynq.runtime_check import check_runtime, exported, network_to_check
 from mezzotint.analysis.zynq.timing import matmul_shapes
 from mezzotint.backends.modelled import Check
 from mezzotint.backends.zynq import _zynq
 from mezzotint.backends.zynq.backend import ZynqBackend
-from mezzotint.backends.zynq.board.command import fake_pynq
-from mezzotint.backends.zynq.board.errors import BoardError
 from mezzotint.backends.zynq.board.matmul_driver import compile_kernel
-from mezzotint.backends.zynq.board.network import Network
 from mezzotint.backends.zynq.hls.design import Design
 from mezzotint.backends.zynq.hls.kernels import Kernel, kernel_for, kernels_of
 from mezzotint.blocks.processor import Processor, choose_processor
 from mezzotint.devices.registry import Device
-from mezzotint.errors import MezzotintError
-from mezzotint.models.convnext import ConvNextConfig, convnext_unet
 
 Shape = tuple[int, int, int]  # m, n, k
 
 _RAGGED_CASES, _RAGGED_MULTIPLY_ADDS = 40, 1 << 23
-# Small, but with every kind of layer, and with both classes of resolution.
-SMALL_NETWORK = ConvNextConfig(init_channels=5, block_out_channels=(6, 10), attention=True)
 # Ranges of exponent fields: values below 2, then products near underflow, then every value.
 _USUAL, _TINY, _ANY = (9, 16), (5, 11), (0, 32)
 
 
-def verify(device: Device) -> list[Check]:
-    """Export the design, and check what was written."""
+def verify(device: Device, model: str | os.PathLike[str] | None = None) -> list[Check]:
+    """Export the design with the model, or with a small network, and check what was written."""
     backend = device.backend(choose_processor())
     assert isinstance(backend, ZynqBackend)
-    graph = convnext_unet(SMALL_NETWORK, 20, 18)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_files(folder, board_files(backend, graph, seeded_weights(graph)))
-        try:
-            checks = check_kernels(device.design, folder, backend.processor, matmul_shapes())
-            return [*checks, check_runtime(folder)]
-        except BoardError as error:
-            raise MezzotintError(str(error)) from error
+    with exported(backend, network_to_check(backend, model)) as folder:
+        checks = check_kernels(device.design, folder, backend.processor, matmul_shapes())
+        return [*checks, check_runtime(folder)]
 
 
 def check_kernels(
@@ -78,17 +63,6 @@ def check_kernels(
                 mismatches += not np.array_equal(fast, detailed)
             checks.append(Check(f"{kernel.name}: {name}", len(cases), mismatches))
     return checks
-
-
-def check_runtime(folder: Path) -> Check:
-    """Run an exported network through the board runtime on a fake PYNQ. A case is one value."""
-    with closing(Network(folder, fake_pynq(folder))) as network:
-        golden = {
-            name: np.load(folder / "network" / f"golden_{name}.npy")
-            for name in (*network.plan["inputs"], "output")
-        }
-        wrong = network.run(golden).view(np.uint32) != golden["output"].view(np.uint32)
-    return Check("board runtime: the output of a whole network", wrong.size, int(wrong.sum()))
 
 
 def _ragged_shapes(kernel: Kernel, rng: np.random.Generator) -> Iterator[Shape]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from stream_designs import SMALL_DESIGN, SMALL_KEYS, stream_backend
-from zynq_designs import export_graph
+from zynq_designs import SMALL, export_graph
 
 from mezzotint.analysis.zynq import stream_verify
 from mezzotint.analysis.zynq.stream_cases import ragged_cases
 from mezzotint.analysis.zynq.stream_verify import check_cases, check_faults, extreme_cases
-from mezzotint.analysis.zynq.verify import check_runtime
+from mezzotint.analysis.zynq.runtime_check import check_runtime
 from mezzotint.backends.zynq.board.command import fake_pynq
 from mezzotint.backends.zynq.board.errors import BoardError
 from mezzotint.backends.zynq.board.fake_pynq import Buffer
@@ -65,8 +65,10 @@ def test_a_fault_that_goes_unreported_is_caught(monkeypatch):
 
 
 def test_a_network_runs_through_the_board_runtime_and_the_rtl(folder):
-    result = check_runtime(folder)
-    assert (result.cases, result.mismatches) == (20 * 18 * 3, 0)
+    modelled = stream_verify.modelled_cycles(SMALL_DESIGN, SMALL)
+    result = check_runtime(folder, modelled)
+    assert (result.cases, result.mismatches) == (20 * 18 * 3 + 1, 0)
+    assert check_runtime(folder, 1.1 * modelled).mismatches == 1
 
 
 def test_a_missed_invalidate_is_caught(folder, monkeypatch):
