@@ -46,6 +46,26 @@ def test_the_fast_path_is_numpys_float16_summed_in_order(instruction_set):
     np.testing.assert_array_equal(out, expected.view(np.uint16))
 
 
+@pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
+@pytest.mark.parametrize(
+    ("bias", "weights", "column", "expected"),
+    [
+        (0, [2**-7 + 2**-17], 2**-7 - 2**-17, 2**-14),  # a product that rounds up to normal
+        (0, [2**-7, 2**-7], 2**-7 - 2**-18, 0),  # and two that are each too small
+        (2**-13, [-(2**-14) - 2**-24, 2**-14], 1, 2**-14),  # a sum that passes through a subnormal
+        (-60000, [300], 300, np.inf),  # only the product overflows
+        (65504, [16, -64], 1, np.inf),  # only a partial sum does
+        (65504, [15, -64], 1, 65440),
+    ],
+)
+def test_the_fast_path_at_both_ends_of_fp16(instruction_set, bias, weights, column, expected):
+    arrays = [weights], [bias], [[column]] * len(weights)
+    out = np.empty((1, 1), np.uint16)
+    _zynq.matmul(*(np.float16(x).view(np.uint16) for x in arrays), out, False, instruction_set, 1)
+    assert out.view(np.float16).item() == expected
+    assert np.float32(2.0**-126) / 2 > 0, "the caller's thread keeps its subnormals"
+
+
 def test_rounding_to_half_ties_to_even_and_has_one_zero():
     values = [1 + 2**-11, 1 + 3 * 2**-11, 65519.9, 2**-14, 2**-14 - 2**-25, -(2**-15), -0.0]
     expected = [0x3C00, 0x3C02, 0x7BFF, 0x0400, 0, 0, 0]
