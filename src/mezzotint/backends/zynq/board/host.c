@@ -175,12 +175,15 @@ KERNEL(group_statistics) {
 }
 
 // A block of pixels at a time, so that a channels-first tensor is read along its cache lines.
+// Channels-last pixels may all fall in one set of the Cortex-A9's cache, which has four ways.
 KERNEL(layer_norm) {
   const Tensor in = t[0], weight = t[1], bias = t[2], out = t[3];
+  const int block = in.c_stride == 1 ? 4 : kBlock;
   int overflow = 0;
-  for (int first = 0; first < rows(in); first += kBlock) {
-    const int count = least(kBlock, rows(in) - first);
-    float mean[kBlock] = {0}, scale[kBlock] = {0};
+  for (int first = 0; first < rows(in); first += block) {
+    const int count = least(block, rows(in) - first);
+    float mean[kBlock], scale[kBlock];
+    FOR(p, count) mean[p] = scale[p] = 0;
     FOR(c, in.channels) FOR(p, count) mean[p] += get(in, 0, first + p, c);
     FOR(p, count) mean[p] /= in.channels;
     FOR(c, in.channels) FOR(p, count) {
