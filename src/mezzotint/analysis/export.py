@@ -49,11 +49,12 @@ def export(
     backend = found.backend(choose_processor())
     if not isinstance(backend, ZynqBackend):
         raise MezzotintError(f"{found.name} has no sources to export. Choose a Zynq device.")
-    part, sources, needs = backend.platform.part, backend.engine.sources(), backend.engine.resources()
+    sources, needs = backend.engine.sources(), backend.engine.resources()
     check_folder(Path(folder), sources, needs)
     network = open_network(backend, model, width, height)
     files = board_files(backend, network)
 
+    part = backend.platform.part
     resources = {bitstream: need.describe(part) for bitstream, need in needs.items()}
     if synthesis and VERILOG_FILE in sources:
         _log.info("Yosys is counting the resources, which takes minutes. --no-synthesis skips it.")

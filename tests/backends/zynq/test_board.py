@@ -10,8 +10,7 @@ import pytest
 from zynq_designs import backend_of, export_graph
 
 from mezzotint.analysis.zynq.runtime_check import check_runtime
-from mezzotint.backends.zynq.board import fake_pynq, matmul_driver, network
-from mezzotint.backends.zynq.board.compiler import load_host_library
+from mezzotint.backends.zynq.board import fake_pynq, matmul_driver
 from mezzotint.backends.zynq.board.errors import BoardError
 from mezzotint.backends.zynq.board.fake_pynq import CORE_ADDRESS, FakePynq
 from mezzotint.backends.zynq.board.network import Network
@@ -26,7 +25,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def _compile_once():
-    library, kernels, compile_kernel = load_host_library(), {}, matmul_driver.compile_kernel
+    kernels, compile_kernel = {}, matmul_driver.compile_kernel
 
     def remembered(folder, name):
         source = (folder / "hls" / f"{name}.cpp").read_text()
@@ -35,7 +34,6 @@ def _compile_once():
         return kernels[source]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(network, "load_host_library", lambda: library)
         patch.setattr(matmul_driver, "compile_kernel", remembered)
         yield
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from stream_designs import SMALL_KEYS, stream_backend
-from zynq_designs import SMALL
+from zynq_designs import SMALL, backend_of
 
 from mezzotint.analysis.zynq.seeded import seeded_inputs, seeded_weights
 from mezzotint.backends.program import Program
@@ -80,6 +80,10 @@ def test_the_papers_network_takes_under_a_tenth_of_the_papers_time():
     assert plan.multiply_adds / 12.8e9 < elapsed_seconds(backend.cost([(plan, 1)])) < 0.426
     copies = [step.name for step in plan.steps if step.kernel == "Copy"]
     assert copies == ["unet.init_conv.copy_in", "unet.final_conv.1.copy_back"]
+
+
+def test_the_cores_have_the_rates_that_give_back_the_papers_table_3():
+    assert stream_backend().platform.ps == backend_of("v2").platform.ps
 
 
 def test_the_plan_counts_the_weights_that_are_exported():

@@ -1,4 +1,5 @@
 import json
+import shutil
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,9 +9,9 @@ from stream_designs import SMALL_DESIGN, SMALL_KEYS, stream_backend
 from zynq_designs import SMALL, export_graph
 
 from mezzotint.analysis.zynq import stream_verify
+from mezzotint.analysis.zynq.runtime_check import check_runtime
 from mezzotint.analysis.zynq.stream_cases import ragged_cases
 from mezzotint.analysis.zynq.stream_verify import check_cases, check_faults, extreme_cases
-from mezzotint.analysis.zynq.runtime_check import check_runtime
 from mezzotint.backends.zynq.board.command import fake_pynq
 from mezzotint.backends.zynq.board.errors import BoardError
 from mezzotint.backends.zynq.board.fake_pynq import Buffer
@@ -24,9 +25,14 @@ def check(count, make=ragged_cases):
     return check_cases(SMALL_DESIGN, verilog(SMALL_DESIGN), "", cases)
 
 
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    return export_graph(tmp_path_factory.mktemp("export"), stream_backend(**SMALL_KEYS))
+
+
 @pytest.fixture
-def folder(tmp_path):
-    return export_graph(tmp_path / "a board", stream_backend(**SMALL_KEYS))
+def folder(exported, tmp_path):
+    return shutil.copytree(exported, tmp_path / "a board")
 
 
 @pytest.mark.parametrize("make", [ragged_cases, extreme_cases])

@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from .errors import BoardError
@@ -26,6 +27,7 @@ def load_library(compiler: str, arguments: Sequence[object]) -> ctypes.CDLL:
         return ctypes.CDLL(library)
 
 
+@cache
 def load_host_library() -> ctypes.CDLL:
     """The kernels of host.c."""
     return load_library("gcc", [*HOST_FLAGS, Path(__file__).with_name("host.c"), "-lm"])
