@@ -6,21 +6,20 @@ python -m benchmarks.imax_study
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import mezzotint
 from mezzotint import imax
+from mezzotint.backends.host.cost import OTHER
 from mezzotint.backends.imax.backend import ImaxBackend
 from mezzotint.backends.imax.configuration import ROWS
 from mezzotint.backends.imax.kernels import matrix
 from mezzotint.backends.imax.kernels.operands import FLOAT16, FLOAT32, INT8
 from mezzotint.backends.imax.language import INSTRUCTIONS
 from mezzotint.backends.imax.whole_model import whole_model_bindings
-from mezzotint.backends.modelled import Runs
 from mezzotint.errors import MezzotintError
 from mezzotint.pipeline.report import Report
-from mezzotint.plan.timeline import Timeline
 
 PAGE = Path(__file__).parents[1] / "docs" / "imax3-study.md"
 FPGA, ASIC, HOST = "imax3-fpga", "imax3-asic", "cortex-a72"
@@ -32,18 +31,6 @@ PAPER_MM2, PAPER_MM2_LMM_KIB, MM2_PER_KIB = 14.6, 64, 8192 * 0.127e-6 / 0.7
 Table = Iterator[tuple[object, ...]]
 
 
-@dataclass(frozen=True)
-class Recording(ImaxBackend):
-    """Notes each step's kernel."""
-
-    kernels: dict[str, str] = field(default_factory=dict)
-
-    def cost(self, runs: Runs) -> Timeline:
-        """The same cost."""
-        self.kernels.update({step.name: step.kernel for plan, _ in runs for step in plan.steps})
-        return super().cost(runs)
-
-
 def run(
     name: str,
     lanes: int = 1,
@@ -51,7 +38,6 @@ def run(
     *,
     side: int = 512,
     parts: dict[str, bool] | None = None,
-    kernels: dict[str, str] | None = None,
 ) -> Report:
     """One step of SD-Turbo in Q8_0, by default all on the array beside tuned software."""
     keys = {"host.software": "tuned"} | (keys or {})
@@ -59,9 +45,9 @@ def run(
     if name == HOST:
         return mezzotint.estimate("sd-turbo", name, overrides=keys, **job)
     device = imax.device(name, overrides={"offload": "all", "lanes": lanes} | keys)
-    if device.design.offload == "all":
-        state = whole_model_bindings(**parts or {}), {} if kernels is None else kernels
-        device = replace(device, make_backend=lambda *given: Recording(*given, *state))
+    if parts:
+        bindings = whole_model_bindings(**parts)
+        device = replace(device, make_backend=lambda *given: ImaxBackend(*given, bindings))
     return mezzotint.estimate("sd-turbo", device, **job)
 
 
@@ -152,6 +138,30 @@ def pointwise() -> Table:
         yield label, *(f"{ns:.1f}" for ns in (*own, *away))
 
 
+def remainder() -> Table:
+    """The host's time by what it does, which bounds the gain of any further kernel."""
+
+    def seconds_by_work(report: Report) -> Counter[str]:
+        found = Counter()
+        for span in (span for span in report.spans if span.on_host):
+            kernel = report.kernels[span.name]
+            if kernel == "f32 attention":
+                work = "Softmax" if span.phase == OTHER else "Packing and copying for attention"
+            elif span.phase != OTHER:
+                work = "Packing and copying for other kernels"
+            elif kernel in ("GroupStatistics", "LayerNorm"):
+                work = "Group norms' statistics, and layer norms"
+            else:
+                work = "Scales and shifts, activations and sums"
+            found[work] += span.seconds
+        return found
+
+    tuned, sdcpp = (seconds_by_work(run(ASIC, 8, keys)) for keys in ({}, SDCPP))
+    yield "The host's seconds, ASIC, 8 lanes", "`tuned`", "`sdcpp`"
+    for work, seconds in tuned.most_common():
+        yield work, f"{seconds:.1f}", f"{sdcpp[work]:.1f}"
+
+
 def activations() -> Table:
     """What the activation kernels gain beside slow software."""
     yield "With `sdcpp`", *SYSTEMS
@@ -202,11 +212,10 @@ def sizes() -> Table:
 
 def kernel_seconds() -> tuple[Report, Counter[str], Counter[str]]:
     """One ASIC lane's run, with each kernel's seconds in EXEC and its multiply-adds."""
-    names: dict[str, str] = {}
-    report, seconds, work = run(ASIC, kernels=names), Counter(), Counter()
+    report, seconds, work = run(ASIC), Counter(), Counter()
     for span in report.spans:
         if span.phase == "EXEC":
-            name = names[span.name].replace("attention", "matrix")
+            name = report.kernels[span.name].replace("attention", "matrix")
             seconds[name] += span.seconds
             work[name] += span.multiply_adds
     return report, seconds, work
@@ -259,7 +268,7 @@ def additions() -> Table:
 TABLES: dict[str, Callable[[], Table]] = {
     table.__name__: table
     for table in (
-        *(headline, sensitivity, steps, phases, pointwise, activations),
+        *(headline, sensitivity, steps, phases, pointwise, remainder, activations),
         *(lanes, memories, sizes, kernels, instructions, additions),
     )
 }
