@@ -28,6 +28,14 @@ def test_the_summary_names_the_basis_the_recipe_and_the_hosts_software():
     text = run(ESTIMATE).stdout
     assert "modelled on imax3-asic in q8_0 (sdcpp)" in text
     assert "host.software=sdcpp" in text
+    assert "--set host.software=tuned" in text
+    assert "--set host.software=sdcpp" in run(f"{ESTIMATE} --set host.software=tuned").stdout
+
+
+def test_the_summary_names_the_streaming_engines_own_keys():
+    text = run("estimate -m convnext-unet --device zynq-stream --set output_lanes=8").stdout
+    assert "input_lanes=8, output_lanes=8" in text
+    assert "host.software" not in text
 
 
 def test_reproduce_prints_rows_with_roles():

@@ -8,6 +8,18 @@ from mezzotint.pipeline.report import Report
 if TYPE_CHECKING:
     from mezzotint.analysis.sweep.explore import Sweep
 
+# The keys that a user is likely to vary. A report's JSON has them all.
+_SHOWN = {
+    *("clock_mhz", "lanes", "lmm_kib", "offload", "host.cores", "host.software"),
+    *("part", "tile_m", "tile_n", "tile_k", "mac_lanes", "bundles", "transpose_weights", "im2col"),
+    *("input_lanes", "output_lanes", "line_words", "weight_words"),
+}
+# The host's time differs several times over between the two, so a summary says which it charged.
+_SOFTWARE = {
+    "sdcpp": ", as in stable-diffusion.cpp. For assumed NEON kernels, --set host.software=tuned",
+    "tuned": ", with assumed NEON kernels. For the paper's software, --set host.software=sdcpp",
+}
+
 
 def summary(report: Report) -> str:
     """The times, and for a modelled device its design, its phases and its energy."""
@@ -20,12 +32,12 @@ def summary(report: Report) -> str:
     from mezzotint.analysis.report.breakdown import bottleneck  # a CPU run does without it
 
     energy = "no power is known" if report.joules is None else f"{_figure(report.joules)} J"
-    # The keys that a user is likely to vary; the report's JSON has them all.
+    software = _SOFTWARE.get(report.design.get("host.software", ""), "")
     design = ", ".join(f"{key}={value}" for key, value in report.design.items() if key in _SHOWN)
     return (
         f"{headline}\n"
         f"design       {design}\n"
-        f"host         {_figure(report.host_seconds)} s\n"
+        f"host         {_figure(report.host_seconds)} s{software}\n"
         f"accelerator  {_figure(report.accelerator_seconds)} s, "
         f"for {report.offloaded_share:.1%} of the multiply-adds\n"
         f"phases       {_parts(report.phases)}\n"
@@ -47,19 +59,6 @@ def sweep_summary(sweep: "Sweep", varied: list[str], objective: str) -> str:
     energy = "" if best["joules"] is None else f" and {_figure(best['joules'])} J"
     figures = f"{_figure(best['seconds'])} s{energy} {best['basis']}"
     return f"{headline}\nleast {objective}: {keys}, at {figures}"
-
-
-_SHOWN = {
-    *(
-        "clock_mhz",
-        "lanes",
-        "lmm_kib",
-        "offload",
-        "host.cores",
-        "host.software",
-    ),
-    *("part", "tile_m", "tile_n", "tile_k", "mac_lanes", "bundles", "transpose_weights", "im2col"),
-}
 
 
 def _parts(seconds: Mapping[str, float]) -> str:
