@@ -1,5 +1,6 @@
 """The `mezzotint` program: its commands, and how it ends."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -48,5 +49,6 @@ def _program(
 
 def main() -> None:
     """Run a command."""
+    gc.freeze()  # What was imported lasts to the end, so no collection need walk it.
     with as_a_program():
         app(prog_name="mezzotint")

@@ -4,15 +4,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
-from rich.console import Console
-
 from mezzotint.pipeline.run import Progress
 
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Show a bar for each stage while the block runs, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda stage, fraction: None
+        return
+    from rich import progress as bars  # a tenth of the imports' time, for commands with no bar
+    from rich.console import Console
+
     display = bars.Progress(
         bars.TextColumn("{task.description:<7}"),
         bars.BarColumn(),
@@ -22,7 +25,6 @@ def progress_bars() -> Iterator[Progress]:
         console=Console(stderr=True),
         transient=True,
         refresh_per_second=4,
-        disable=not sys.stderr.isatty(),
     )
     tasks: dict[str, bars.TaskID] = {}
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from PIL import Image
@@ -16,7 +17,7 @@ from mezzotint.plan.timeline import Span, Timeline, elapsed_seconds, weakest_bas
 
 REPORT_VERSION = 1
 STAGES = ("text", "unet", "vae")
-_OWN_FORM = ("spans", "images")
+_OWN_FORM = ("spans", "images", "_sides")
 _FIGURES = (
     *("basis", "seconds", "stages"),
     *("host_seconds", "accelerator_seconds", "phases", "offloaded_share"),
@@ -60,12 +61,12 @@ class Report:
     @property
     def host_seconds(self) -> float:
         """The time during which any core of the host is at work."""
-        return elapsed_seconds(span for span in self.spans if span.on_host)
+        return elapsed_seconds(self._sides[0])
 
     @property
     def accelerator_seconds(self) -> float:
         """The time during which any part of the accelerator is in any phase, transfers included."""
-        return elapsed_seconds(span for span in self.spans if not span.on_host)
+        return elapsed_seconds(self._sides[1])
 
     @property
     def phases(self) -> dict[str, float]:
@@ -78,8 +79,16 @@ class Report:
     @property
     def offloaded_share(self) -> float:
         """The fraction of the multiply-adds that the accelerator does."""
-        offloaded = sum(span.multiply_adds for span in self.spans if not span.on_host)
-        return offloaded / max(1, sum(span.multiply_adds for span in self.spans))
+        kept, offloaded = (sum([span.multiply_adds for span in side]) for side in self._sides)
+        return offloaded / max(1, kept + offloaded)
+
+    @cached_property
+    def _sides(self) -> tuple[list[Span], list[Span]]:
+        """The host's spans, and the accelerator's."""
+        sides: tuple[list[Span], list[Span]] = [], []
+        for span in self.spans:
+            sides[not span.on_host].append(span)
+        return sides
 
     def to_dict(self) -> dict[str, Any]:
         """The report as `save` writes it."""

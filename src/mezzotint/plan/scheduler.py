@@ -16,7 +16,7 @@ from mezzotint.plan.timeline import Span, Timeline
 WAIT = "WAIT"
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, as a Span is not
 class Activity:
     """One phase of some work, with nothing in its way.
 
@@ -36,6 +36,8 @@ class Activity:
 
 Stream = tuple[Activity, ...]
 Round = tuple[Stream, ...]
+# An activity in its round: its start, itself, its seconds and joules, and any reason for it.
+_Slot = tuple[float, Activity, float, float, str]
 
 
 class Scheduler:
@@ -47,7 +49,7 @@ class Scheduler:
         self._spans: list[Span] = []
         self._now_seconds = 0.0
         # Layers of one shape share their rounds. Holding a round keeps its id from being reused.
-        self._measured: dict[int, tuple[Round, list[float], float, str]] = {}
+        self._laid: dict[tuple[int, int], tuple[Round, list[_Slot], float]] = {}
 
     @property
     def timeline(self) -> Timeline:
@@ -56,27 +58,53 @@ class Scheduler:
 
     def place(self, stage: str, step: Step[View], streams: Round, repeats: int = 1) -> None:
         """Add a round of a step. Time lost to a shared resource is a span of the phase WAIT."""
-        if id(streams) not in self._measured:
-            lengths = [sum(activity.seconds for activity in stream) for stream in streams]
-            self._measured[id(streams)] = streams, lengths, *self._busiest(streams)
-        _, lengths, needed_seconds, bottleneck = self._measured[id(streams)]
+        if (key := (id(streams), repeats)) not in self._laid:
+            self._laid[key] = streams, *self._lay(streams, repeats)
+        _, slots, seconds = self._laid[key]
+        now = self._now_seconds
+        for offset, activity, own_seconds, joules, reason in slots:
+            span = Span(
+                stage,
+                step.name,
+                step.operations,
+                activity.phase,
+                activity.resource,
+                now + offset,
+                own_seconds,
+                repeats * activity.count,
+                repeats * activity.moved_bytes,
+                repeats * activity.multiply_adds,
+                "modelled",
+                reason or step.reason,
+                activity.units,
+                joules,
+            )
+            self._spans.append(span)
+        self._now_seconds = now + seconds
+
+    def _lay(self, streams: Round, repeats: int) -> tuple[list[_Slot], float]:
+        """A round that begins at zero, and its length."""
+        lengths = [sum([activity.seconds for activity in stream]) for stream in streams]
         longest = lengths.index(max(lengths))
-        start_seconds = self._now_seconds
+        slots: list[_Slot] = []
         for index, stream in enumerate(streams):
             # The longest stream and its wait cover the round, so they bear the standing power.
-            watts = self._standing_watts if index == longest else 0.0
-            end_seconds = self._lay(stage, step, stream, start_seconds, repeats, watts, step.reason)
-            if index == longest:
-                self._now_seconds = end_seconds
-        if needed_seconds > lengths[longest] * (1 + 1e-9):
-            held = streams[longest][-1]
-            wait = Activity(
-                WAIT, held.resource, needed_seconds - lengths[longest], units=held.units
-            )
-            why = f"it waits for {bottleneck}"
-            self._now_seconds = self._lay(
-                stage, step, (wait,), self._now_seconds, repeats, self._standing_watts, why
-            )
+            watts, offset = self._standing_watts if index == longest else 0.0, 0.0
+            for activity in stream:
+                seconds = repeats * activity.seconds
+                joules = repeats * activity.joules + watts * seconds
+                slots.append((offset, activity, seconds, joules, ""))
+                offset += seconds
+        needed_seconds, bottleneck = self._busiest(streams)
+        length = repeats * lengths[longest]
+        if needed_seconds <= lengths[longest] * (1 + 1e-9):
+            return slots, length
+        held, seconds = streams[longest][-1], needed_seconds - lengths[longest]
+        wait = Activity(WAIT, held.resource, seconds, units=held.units)
+        seconds *= repeats
+        why = f"it waits for {bottleneck}"
+        slots.append((length, wait, seconds, self._standing_watts * seconds, why))
+        return slots, length + seconds
 
     def _busiest(self, streams: Round) -> tuple[float, str]:
         seconds: dict[str, float] = {}
@@ -84,36 +112,4 @@ class Scheduler:
             for activity in stream:
                 for name, amount in activity.demands:
                     seconds[name] = seconds.get(name, 0.0) + amount / self._capacities[name]
-        return max(((needed, name) for name, needed in seconds.items()), default=(0.0, ""))
-
-    def _lay(
-        self,
-        stage: str,
-        step: Step[View],
-        stream: Stream,
-        start_seconds: float,
-        repeats: int,
-        watts: float,
-        reason: str,
-    ) -> float:
-        for activity in stream:
-            seconds = repeats * activity.seconds
-            span = Span(
-                stage,
-                step.name,
-                step.operations,
-                activity.phase,
-                activity.resource,
-                start_seconds,
-                seconds,
-                repeats * activity.count,
-                repeats * activity.moved_bytes,
-                repeats * activity.multiply_adds,
-                "modelled",
-                reason,
-                activity.units,
-                repeats * activity.joules + watts * seconds,
-            )
-            self._spans.append(span)
-            start_seconds += seconds
-        return start_seconds
+        return max(zip(seconds.values(), seconds, strict=True), default=(0.0, ""))

@@ -9,7 +9,8 @@ from typing import Literal, get_args
 Basis = Literal["measured", "simulated", "modelled"]
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make it five times as slow to build: a sweep builds millions.
+@dataclass
 class Span:
     """A resource's time on one piece of work. `count` repeats of the work are one span."""
 

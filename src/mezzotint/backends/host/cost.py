@@ -1,11 +1,9 @@
 """The host's time for counted work."""
 
-from functools import lru_cache
-
 from mezzotint.backends.host.design import Host
 from mezzotint.backends.host.work import PRODUCTS, UNEXPLAINED, Work
 from mezzotint.plan.plan import Plan, Step, View
-from mezzotint.plan.scheduler import Activity, Scheduler, Stream
+from mezzotint.plan.scheduler import Activity, Round, Scheduler, Stream
 
 # The resources that a host shares with its accelerator. Demands are core-seconds and bytes.
 CORES, DRAM = "host cores", "DRAM"
@@ -21,6 +19,7 @@ class HostSchedule:
         self.scheduler = Scheduler(capacities, host.watts + standing_watts)
         self._host = host
         self._met: set[str] = set()
+        self._rounds: dict[tuple[Work, int], Round] = {}
 
     def place_once(self, plan: Plan, step: Step[View]) -> None:
         """Add what a step costs the host once in a job, wherever it runs."""
@@ -36,11 +35,11 @@ class HostSchedule:
 
     def place(self, plan: Plan, step: Step[View], repeats: int) -> None:
         """Add a step that runs on the host."""
-        stream = host_stream(self._host, step.settings["work"], step.settings["moved_bytes"])
-        self.scheduler.place(plan.stage, step, (stream,), repeats)
+        if (key := (step.settings["work"], step.settings["moved_bytes"])) not in self._rounds:
+            self._rounds[key] = (host_stream(self._host, *key),)
+        self.scheduler.place(plan.stage, step, self._rounds[key], repeats)
 
 
-@lru_cache(maxsize=1024)
 def host_stream(
     host: Host, work: Work, moved_bytes: int, cores: int | None = None, phase: str = OTHER
 ) -> Stream:

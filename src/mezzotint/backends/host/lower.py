@@ -53,7 +53,7 @@ def host_binder(processor: Processor) -> Binder:
 
 
 # A sweep lowers the same few graphs for every design, and this would be most of its time.
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _lower(
     stage: str,
     inputs: tuple[tuple[str, Tensor], ...],

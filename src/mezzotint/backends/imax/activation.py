@@ -146,7 +146,6 @@ def _placement(binding: Activation, lmm_kib: int) -> Placement | str:
         return "its tables do not fit a local memory"
 
 
-@lru_cache(maxsize=256)
 def _offer(binding: Activation, design: Design, values: int) -> Offer | str:
     (on_host,) = host_stream(design.host, (("activation", values),), 8 * values)
     if on_host.seconds <= alone_seconds([_copies(design, values)]):

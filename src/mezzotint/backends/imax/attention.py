@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +16,10 @@ from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.kernels.operands import FLOAT32
 from mezzotint.backends.imax.runtime import Simulator
 from mezzotint.backends.imax.tile_choice import choose_tile
-from mezzotint.backends.imax.tile_cost import staged_bytes, tiled_stints
+from mezzotint.backends.imax.tile_cost import tiled_stints
 from mezzotint.backends.imax.tile_run import convolve
 from mezzotint.backends.imax.tile_trials import corner_trial
-from mezzotint.backends.imax.tiles import Shape, Tile, Tiling
+from mezzotint.backends.imax.tiles import Shape, Tiling, tiling_of
 from mezzotint.backends.program import Array, Call
 from mezzotint.blocks.dtypes import F32, DType, Encoded
 from mezzotint.blocks.processor import Processor
@@ -26,6 +28,7 @@ from mezzotint.graph.graph import Node
 from mezzotint.plan.plan import Step, View
 
 _Product = tuple[Tiling, Blocks, Blocks]  # with its weights and its image
+_Cuts = tuple[tuple[tuple[Any, ...], tuple[Any, ...]], ...]  # each product's shape and tile
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class Attention:
             if not (tiling := choose_tile(design, FLOAT32, shape, self.may_overlap)):
                 return TOO_LONG
             products.append((tuple(vars(shape).values()), tuple(vars(tiling.tile).values())))
-            scratch_bytes += sum(staged_bytes(tiling).values())
+            scratch_bytes += sum(tiling.staged_bytes.values())
         settings = {"heads": op.heads, "causal": op.causal, "products": tuple(products)}
         return Offer(settings, scratch_bytes)
 
@@ -69,15 +72,7 @@ class Attention:
 
     def cost(self, step: Step[View], design: Design) -> Sequence[Stint]:
         """The host scales the queries, and makes a pass of its own over the scores."""
-        heads, (scoring, mixing) = step.settings["heads"], _tilings(step)
-        queries = heads * scoring.shape.height
-        scores = queries * scoring.shape.out_channels
-        work = ("softmax", scores), ("arithmetic", queries * scoring.shape.in_channels)
-        return (
-            *tiled_stints(design, scoring, F32, times=heads),
-            Stint(((host_stream(design.host, work, 8 * scores),),)),
-            *tiled_stints(design, mixing, F32, times=heads),
-        )
+        return _cost(design, step.settings["heads"], step.settings["products"])
 
     def seeded_trials(
         self, design: Design, processor: Processor, simulator: Simulator, rng: np.random.Generator
@@ -100,10 +95,21 @@ class Attention:
         return first + second
 
 
-def _tilings(step: Step[View]) -> list[Tiling]:
-    return [
-        Tiling(FLOAT32, Shape(*shape), Tile(*tile)) for shape, tile in step.settings["products"]
-    ]
+@lru_cache(maxsize=64)
+def _cost(design: Design, heads: int, products: _Cuts) -> tuple[Stint, ...]:
+    scoring, mixing = _tilings(products)
+    queries = heads * scoring.shape.height
+    scores = queries * scoring.shape.out_channels
+    work = ("softmax", scores), ("arithmetic", queries * scoring.shape.in_channels)
+    return (
+        *tiled_stints(design, scoring, F32, times=heads),
+        Stint(((host_stream(design.host, work, 8 * scores),),)),
+        *tiled_stints(design, mixing, F32, times=heads),
+    )
+
+
+def _tilings(products: _Cuts) -> list[Tiling]:
+    return [tiling_of(FLOAT32, shape, tile) for shape, tile in products]
 
 
 def _values(product: _Product, processor: Processor) -> Array:
@@ -122,7 +128,7 @@ def _products(
     def product(tiling: Tiling, rows: Array, vectors: Array) -> _Product:
         return tiling, FLOAT32.encode(rows, processor), FLOAT32.encode(vectors[:, None], processor)
 
-    tilings = _tilings(step)
+    tilings = _tilings(step.settings["products"])
     with np.errstate(all="ignore"):  # the stage's output is checked
         scoring = product(tilings[0], key, query / math.sqrt(query.shape[1]))
         scores = _values(scoring, processor)[:, 0]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 from mezzotint.backends.host.cost import HostSchedule
 from mezzotint.backends.host.lower import host_binder, lower_on_host
@@ -28,6 +29,15 @@ __all__ = ["Design", "ImaxBackend", "make_backend"]
 STAGING = "staging"
 
 
+class _Answer(NamedTuple):
+    """What the bindings say of a node: its kernel, or else the reason why it has none."""
+
+    kernel: str
+    settings: Mapping[str, Any]
+    scratch_bytes: int
+    reason: str
+
+
 @dataclass(frozen=True)
 class ImaxBackend:
     """Values from each binding's fast path, and time from its closed form."""
@@ -43,33 +53,43 @@ class ImaxBackend:
 
     def lower(self, graph: Graph, types: Mapping[str, DType]) -> Plan:
         """Place each node, and give the reason for each that stays on the host."""
-        offers: dict[Node, tuple[Binding, Offer]] = {}
-        reasons: dict[str, str] = {}
-        for node in graph.nodes:
-            for binding in self.bindings:
-                offer = binding.offer(node, types, self.design)
-                if isinstance(offer, Offer):
-                    offers[node] = binding, offer
-                    break
-                if offer:
-                    reasons.setdefault(node.name, offer)
-            else:
-                if node.multiply_adds:
-                    reasons.setdefault(node.name, _no_kernel(node, types))
-        plan = lower_on_host(graph, types, self.design.host.software, frozenset(offers))
-        taken = {node.name: pair for node, pair in offers.items()}
+        known: dict[tuple[int, str], _Answer] = {}
+        answers: dict[str, _Answer] = {}
+        taken = []
+        for node, (look, weight) in zip(graph.nodes, _looks(graph.nodes), strict=True):
+            if (key := (look, weight and types[weight].name)) not in known:
+                known[key] = self._ask(node, types)
+            answers[node.name] = known[key]
+            if known[key].kernel:
+                taken.append(node)
+        plan = lower_on_host(graph, types, self.design.host.software, frozenset(taken))
 
         def placed(step: Step[View]) -> Step[View]:
-            if step.name not in taken:
-                reason = reasons.get(step.name, "no kernel is bound to this operation")
-                return replace(step, reason=reason)
-            binding, offer = taken[step.name]
-            settings = {**step.settings, **offer.settings, "binding": self.bindings.index(binding)}
-            return replace(step, kernel=binding.name, settings=settings)
+            kernel, settings, _, reason = answers[step.name]
+            return Step(
+                step.name,
+                kernel or step.kernel,
+                step.operations,
+                step.operands,
+                step.weights,
+                {**step.settings, **settings},
+                step.multiply_adds,
+                reason,
+            )
 
-        staging_bytes = max((offer.scratch_bytes for _, offer in offers.values()), default=0)
+        staging_bytes = max(answer.scratch_bytes for answer in known.values())
         arenas_bytes = {**plan.arenas_bytes, STAGING: staging_bytes}
         return replace(plan, steps=tuple(map(placed, plan.steps)), arenas_bytes=arenas_bytes)
+
+    def _ask(self, node: Node, types: Mapping[str, DType]) -> _Answer:
+        reason = ""
+        for index, binding in enumerate(self.bindings):
+            offer = binding.offer(node, types, self.design)
+            if isinstance(offer, Offer):
+                settings = {**offer.settings, "binding": index}
+                return _Answer(binding.name, settings, offer.scratch_bytes, "")
+            reason = reason or offer or ""
+        return _Answer("", {}, 0, reason or _no_kernel(node, types))
 
     def binding_of(self, step: Step[View]) -> Binding | None:
         """What runs a step on the array, if anything does."""
@@ -93,29 +113,27 @@ class ImaxBackend:
         """Each step in turn. A lane keeps its kernel and its tables until another replaces them."""
         design = self.design
         schedule = HostSchedule(design.host, design.lanes * design.power.idle_watts)
+        place = schedule.scheduler.place
         held: list[Placement | None] = [None] * design.lanes
         for plan, repeats in runs:
             stints = [b.cost(s, design) if (b := self.binding_of(s)) else () for s in plan.steps]
-            flat = [stint for own in stints for stint in own]
+            on_lanes = [stint for own in stints for stint in own if stint.lanes]
             # Every run but the first finds the lanes as the plan itself leaves them.
-            first = [_take_lanes(held, stint) for stint in flat]
-            later = [_take_lanes(held, stint) for stint in flat]
+            first = [_take_lanes(held, stint) for stint in on_lanes]
+            later = [_take_lanes(held, stint) for stint in on_lanes]
             switches = zip(first, later, strict=True)
             for step, own in zip(plan.steps, stints, strict=True):
                 schedule.place_once(plan, step)
                 if not own:
                     schedule.place(plan, step, repeats)
                 for stint in own:
-                    for lanes, times in zip(next(switches), (1, repeats - 1), strict=True):
-                        if lanes and times and stint.placement:
-                            schedule.scheduler.place(
-                                plan.stage,
-                                step,
-                                _configuring(design, stint.placement, lanes),
-                                times,
-                            )
+                    if stint.lanes and any(switched := next(switches)):
+                        for lanes, times in zip(switched, (1, repeats - 1), strict=True):
+                            if lanes and times:
+                                configuring = _configuring(design, stint.placement, lanes)
+                                place(plan.stage, step, configuring, times)
                     for streams in stint.rounds:
-                        schedule.scheduler.place(plan.stage, step, streams, repeats)
+                        place(plan.stage, step, streams, repeats)
         return schedule.scheduler.timeline
 
     def joules(self, timeline: Timeline) -> float:
@@ -147,14 +165,27 @@ def make_backend(
 
 def _take_lanes(held: list[Placement | None], stint: Stint) -> int:
     """Give a stint's lanes its kernel, and count those that held another."""
-    if not stint.lanes:
-        return 0
     switched = stint.lanes - held[: stint.lanes].count(stint.placement)
     held[: stint.lanes] = [stint.placement] * stint.lanes
     return switched
 
 
+@lru_cache(maxsize=16)
+def _looks(nodes: tuple[Node, ...]) -> list[tuple[int, str]]:
+    """For each node, a number that it shares with all that are like it, and its weight's name."""
+    numbers: dict[object, int] = {}
+    looks = []
+    for node in nodes:
+        shapes = (x.shape for x in (*node.inputs, node.output))
+        look = node.op, *shapes, *((role, p.shape) for role, p in node.parameters.items())
+        weight = node.parameters.get("weight")
+        looks.append((numbers.setdefault(look, len(numbers)), weight.name if weight else ""))
+    return looks
+
+
 def _no_kernel(node: Node, types: Mapping[str, DType]) -> str:
+    if not node.multiply_adds:
+        return "no kernel is bound to this operation"
     if isinstance(node.op, ops.Linear):
         return f"no kernel is bound to {types[node.parameters['weight'].name].name} weights"
     if isinstance(node.op, ops.Conv):

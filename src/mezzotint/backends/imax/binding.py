@@ -108,7 +108,10 @@ class Binding(Protocol):
         """The kernel of its steps."""
 
     def offer(self, node: Node, types: Mapping[str, DType], design: Design) -> Offer | str | None:
-        """Take a node, or say why not. None is for a node that is not of its kind."""
+        """Take a node, or say why not. None is for a node that is not of its kind.
+
+        The answer serves all nodes that have the same operation, shapes and type of weight.
+        """
 
     def bind(
         self,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from mezzotint.backends.imax.design import Design
 from mezzotint.backends.imax.kernels.operands import MatrixKernel
 from mezzotint.backends.imax.runtime import Simulator
 from mezzotint.backends.imax.tile_choice import choose_tile
-from mezzotint.backends.imax.tile_cost import staged_bytes, tiled_stints
+from mezzotint.backends.imax.tile_cost import tiled_stints
 from mezzotint.backends.imax.tile_run import convolve
 from mezzotint.backends.imax.tile_trials import corner_trial, seeded_trials
-from mezzotint.backends.imax.tiles import Shape, Tile, Tiling
+from mezzotint.backends.imax.tiles import Shape, Tiling, tiling_of
 from mezzotint.backends.program import Array, Call
 from mezzotint.blocks.dtypes import WEIGHT_TYPES, DType, Encoded
 from mezzotint.blocks.processor import Processor
@@ -79,8 +80,8 @@ class Convolution:
 
     def cost(self, step: Step[View], design: Design) -> Sequence[Stint]:
         """The host packs, the lanes share the tiles, and the host gathers them."""
-        stored = WEIGHT_TYPES[step.settings["stored"]]
-        return tiled_stints(design, self._tiling(step), stored, "bias" in step.weights)
+        settings, bias = step.settings, "bias" in step.weights
+        return _cost(self, design, settings["shape"], settings["tile"], settings["stored"], bias)
 
     def seeded_trials(
         self, design: Design, processor: Processor, simulator: Simulator, rng: np.random.Generator
@@ -102,7 +103,7 @@ class Convolution:
         return corner_trial(design, processor, simulator, self._tiling(step), *packed)
 
     def _tiling(self, step: Step[View]) -> Tiling:
-        return Tiling(self.kernel, Shape(*step.settings["shape"]), Tile(*step.settings["tile"]))
+        return tiling_of(self.kernel, step.settings["shape"], step.settings["tile"])
 
     def _operands(
         self,
@@ -118,7 +119,6 @@ class Convolution:
         return self.kernel.weights(weights["weight"]), padded
 
 
-@lru_cache(maxsize=1024)
 def _offer(
     binding: Convolution, design: Design, shape: Shape, dtype: DType, padding: tuple[int, ...]
 ) -> Offer | str | None:
@@ -135,4 +135,16 @@ def _offer(
         "padding": padding,
         "stored": dtype.name,
     }
-    return Offer(settings, sum(staged_bytes(tiling).values()))
+    return Offer(settings, sum(tiling.staged_bytes.values()))
+
+
+@lru_cache(maxsize=512)
+def _cost(
+    binding: Convolution,
+    design: Design,
+    shape: tuple[int, ...],
+    tile: tuple[Any, ...],
+    stored: str,
+    bias: bool,
+) -> tuple[Stint, ...]:
+    return tiled_stints(design, tiling_of(binding.kernel, shape, tile), WEIGHT_TYPES[stored], bias)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -101,7 +102,7 @@ class Operation:
     sources: tuple[Value | None, ...] = ()
     access: Access | None = None
 
-    @property
+    @cached_property
     def signals(self) -> list[Signal]:
         """All that it reads from the row before."""
         address = (self.access.offset, self.access.base) if self.access else ()

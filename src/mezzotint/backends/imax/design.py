@@ -1,7 +1,9 @@
 """What describes an IMAX3 system. The presets give each value with its source."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -47,21 +49,38 @@ class Design:
     host: Host
 
     def __hash__(self) -> int:
-        # Caches ask for this at every step of a plan, and the host's rates are slow to hash.
-        return hash((self.clock_mhz, self.lanes, self.lmm_kib, self.host.cores))
+        return self._hash
 
-    @property
+    @cached_property
+    def _hash(self) -> int:
+        """Caches ask for it at every step of a plan. With no text, it is the same in a worker."""
+        return hash(tuple(_numbers(self)))
+
+    @cached_property
     def clock_hz(self) -> float:
         """The array's clock."""
         return self.clock_mhz * 1e6
 
-    @property
+    @cached_property
     def dma_bytes_per_cycle(self) -> float:
         """The rate of one transfer, which DRAM may limit."""
         return min(self.link.dma_bytes_per_cycle, self.host.dram_gb_s * 1e9 / self.clock_hz)
 
     def active_watts(self, pes: int) -> float:
-        """A busy lane's power. A PE's is linear in its memory, and in proportion to the clock."""
+        """A busy lane's power."""
+        return self.power.lane_watts + pes * self._pe_watts
+
+    @cached_property
+    def _pe_watts(self) -> float:
+        """It is linear in a PE's memory, and in proportion to the clock."""
         power, share = self.power, (self.lmm_kib - 32) / (512 - 32)
-        pe_watts = power.pe_watts_32_kib + share * (power.pe_watts - power.pe_watts_32_kib)
-        return power.lane_watts + pes * pe_watts * self.clock_mhz / power.clock_mhz
+        watts = power.pe_watts_32_kib + share * (power.pe_watts - power.pe_watts_32_kib)
+        return watts * self.clock_mhz / power.clock_mhz
+
+
+def _numbers(table: Any) -> Iterator[float]:
+    for value in (getattr(table, field.name) for field in fields(table)):
+        if isinstance(value, int | float):
+            yield value
+        elif not isinstance(value, str):
+            yield from _numbers(value)

@@ -195,8 +195,6 @@ class DotProduct:
         return run_trial(design, simulator, placement, fast, simulated, lanes)
 
 
-# A model has a few dozen shapes of layer, so these two are worked out once for each.
-@lru_cache(maxsize=256)
 def _offer(
     binding: DotProduct, design: Design, rows: int, vectors: int, length: int
 ) -> Offer | str:
@@ -206,6 +204,7 @@ def _offer(
     return binding._obstacle(design, product) or Offer(settings, scratch_bytes)
 
 
+# A model has a few dozen shapes of layer, so this is worked out once for each.
 @lru_cache(maxsize=256)
 def _cost(binding: DotProduct, design: Design, shape: tuple[int, ...], bias: bool) -> list[Stint]:
     product, host = Product(*shape), design.host

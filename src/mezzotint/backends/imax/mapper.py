@@ -21,11 +21,14 @@ _COUNTERS = 2
 
 def map_kernel(kernel: Kernel, lmm_kib: int = 512) -> Placement:
     """Place a kernel on a lane with this much local memory in each PE. `print` shows the result."""
-    return _map(kernel, tuple(kernel.operations), lmm_kib * 1024)
+    # A kernel changes only by adding an operation, or by replacing its last.
+    return _map(kernel, kernel.operations[-1], lmm_kib * 1024)
 
 
 @lru_cache(maxsize=64)
-def _map(kernel: Kernel, operations: tuple[Operation, ...], lmm_bytes: int) -> Placement:
+def _map(kernel: Kernel, last: Operation, lmm_bytes: int) -> Placement:
+    operations = tuple(kernel.operations)
+
     def refusal(problem: str) -> MezzotintError:
         return MezzotintError(f"The kernel {kernel.name} does not fit: {problem}.")
 
@@ -35,8 +38,8 @@ def _map(kernel: Kernel, operations: tuple[Operation, ...], lmm_bytes: int) -> P
                 f"its table {region.name} takes {region.table.size / 1024:g} KiB, and a PE has "
                 f"{lmm_bytes // 1024} KiB. Raise lmm_kib, or use a kernel without the table"
             )
-    last_reader = {s: i for i, operation in enumerate(operations) for s in operation.signals}
-    rows, seatings, causes = _fill_rows(kernel, operations, last_reader, lmm_bytes)
+    live = _live_results(operations)
+    rows, seatings, causes = _fill_rows(kernel, operations, live, lmm_bytes)
     if len(rows) > ROWS:
         first = rows[ROWS][0]
         counts = "; ".join(f"{n} because {cause}" for cause, n in Counter(causes).most_common())
@@ -57,7 +60,7 @@ def _map(kernel: Kernel, operations: tuple[Operation, ...], lmm_bytes: int) -> P
                 )
 
     # What each row reads from the one before, which for row 0 is row 63.
-    needs = [_needs(operations, row, last_reader) for row in rows]
+    needs = [_needs(operations, row, live) for row in rows]
     for number, signals in enumerate(needs):
         if len(signals) > REGISTERS:
             labels = Counter(
@@ -74,7 +77,7 @@ def _map(kernel: Kernel, operations: tuple[Operation, ...], lmm_bytes: int) -> P
 def _fill_rows(
     kernel: Kernel,
     operations: tuple[Operation, ...],
-    last_reader: dict[Signal, int],
+    live: list[list[Signal]],
     lmm_bytes: int,
 ) -> tuple[list[range], list[Seating], list[str]]:
     """The operations of each row, their seats, and what ended each row but the last."""
@@ -88,7 +91,7 @@ def _fill_rows(
             found = "the next operation needs one of their results"
         elif index in kernel.row_starts:
             found = "new_row says so"
-        elif len(_needs(operations, row, last_reader)) > REGISTERS and rows:
+        elif len(_needs(operations, row, live)) > REGISTERS and rows:
             found = "no register is left for a constant"
         else:
             pinned = _COUNTERS if row.start == 0 else 0
@@ -104,10 +107,18 @@ def _fill_rows(
     return rows, seatings, causes
 
 
-def _needs(
-    operations: tuple[Operation, ...], row: range, last_reader: dict[Signal, int]
-) -> list[Signal]:
+def _live_results(operations: tuple[Operation, ...]) -> list[list[Signal]]:
+    """For each operation, the earlier results that it or a later one reads."""
+    last_reader = {s: i for i, operation in enumerate(operations) for s in operation.signals}
+    live: list[list[Signal]] = [[] for _ in operations]
+    for signal, last in last_reader.items():
+        if isinstance(signal, Result):
+            for results in live[signal.index + 1 : last + 1]:
+                results.append(signal)
+    return live
+
+
+def _needs(operations: tuple[Operation, ...], row: range, live: list[list[Signal]]) -> list[Signal]:
     """The results that are live as a row begins, and the row's constants."""
-    live = [s for s, i in last_reader.items() if isinstance(s, Result) and s.index < row.start <= i]
     constants = (s for index in row for s in operations[index].signals if isinstance(s, Constant))
-    return [*live, *dict.fromkeys(constants)]
+    return [*live[row.start], *dict.fromkeys(constants)]

@@ -29,7 +29,7 @@ class Tally(NamedTuple):
 
     def times(self, count: int) -> "Tally":
         """All of it, this many times."""
-        return self if count == 1 else Tally._make(count * amount for amount in self)
+        return Tally._make([count * amount for amount in self])
 
 
 def writes(design: Design, size_bytes: int, count: int = 1) -> Tally:
@@ -97,7 +97,13 @@ def share(pieces: int, lanes: int) -> list[range]:
 
 def total(tallies: Iterable[Tally]) -> Tally:
     """Their sum."""
-    return Tally._make(map(sum, zip(Tally(), *tallies, strict=True)))
+    repeats, cycles, moved_bytes, asleep_cycles = 0, 0.0, 0, 0.0
+    for its_repeats, its_cycles, its_bytes, its_sleep in tallies:
+        repeats += its_repeats
+        cycles += its_cycles
+        moved_bytes += its_bytes
+        asleep_cycles += its_sleep
+    return Tally(repeats, cycles, moved_bytes, asleep_cycles)
 
 
 def activity(
@@ -111,7 +117,7 @@ def activity(
     return Activity(
         phase,
         "lane",
-        max(lane.cycles for lane in lanes) / design.clock_hz,
+        max([lane.cycles for lane in lanes]) / design.clock_hz,
         whole.repeats,
         whole.moved_bytes,
         multiply_adds,

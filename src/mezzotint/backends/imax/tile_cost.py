@@ -1,34 +1,19 @@
 """The time of a tiled convolution: the host packs, the lanes run, and the host gathers."""
 
-from functools import lru_cache
-
 from mezzotint.backends.host.cost import host_stream
 from mezzotint.backends.imax import phases
 from mezzotint.backends.imax.binding import Stint, lane_stint
 from mezzotint.backends.imax.design import Design
-from mezzotint.backends.imax.kernels import matrix
 from mezzotint.backends.imax.mapper import map_kernel
 from mezzotint.backends.imax.tiles import Tiling, lane_tallies
 from mezzotint.blocks.dtypes import DType
 
 
-def staged_bytes(tiling: Tiling) -> dict[str, int]:
-    """What passes through the DMA buffer. Patches overlap, and the host writes each in full."""
-    sizes, kernel, parts = tiling.region_bytes, tiling.kernel, tiling.grid[2]
-    return {
-        "lists": sizes["steps"] + sizes["outputs"],
-        "weights": parts * matrix.GROUPS * kernel.weight_planes * sizes["weights"],
-        "activations": tiling.patches * kernel.activation_planes * sizes["activations"],
-        "out": tiling.patches * parts * matrix.GROUPS * sizes["out"],
-    }
-
-
-@lru_cache(maxsize=1024)
 def tiled_stints(
     design: Design, tiling: Tiling, stored: DType, bias: bool = False, times: int = 1
 ) -> tuple[Stint, ...]:
     """`times` such convolutions, on weights that are stored in this type and packed every time."""
-    kernel, shape, staged = tiling.kernel, tiling.shape, staged_bytes(tiling)
+    kernel, shape, staged = tiling.kernel, tiling.shape, tiling.staged_bytes
     inputs = tiling.patches * tiling.window[0] * tiling.window[1] * shape.in_channels
     weights = shape.out_channels * shape.kernel**2 * shape.in_channels
     outputs = shape.height * shape.width * shape.out_channels
@@ -50,8 +35,9 @@ def tiled_stints(
         turns = (tiles.stop - 1) // tiling.passing - tiles.start // tiling.passing
         key = len(tiles), turns, (tiles.start + 1) % tiling.passing == 0
         if key not in known:
-            tallies = lane_tallies(design, placement, tiling, tiles)
-            known[key] = {phase: tally.times(times) for phase, tally in tallies.items()}
+            known[key] = lane_tallies(design, placement, tiling, tiles)
+            if times > 1:
+                known[key] = {phase: tally.times(times) for phase, tally in known[key].items()}
         lanes.append(known[key])
     array = lane_stint(design, placement, lanes, times * shape.multiply_adds)
     return Stint(((pack,),)), array, Stint(((gather,),))

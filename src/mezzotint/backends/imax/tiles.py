@@ -8,6 +8,7 @@ passes. With double buffering, the next tile loads and the last one drains while
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 from mezzotint.backends.imax import phases
 from mezzotint.backends.imax.design import Design
@@ -64,18 +65,18 @@ class Tiling:
         s, t = self.shape, self.tile
         return -(-s.height // t.height), -(-s.width // t.width), -(-s.panels // t.panels)
 
-    @property
+    @cached_property
     def patches(self) -> int:
         """Their number."""
         return self.grid[0] * self.grid[1]
 
-    @property
+    @cached_property
     def window(self) -> tuple[int, int]:
         """The height and width of the input that a patch reads."""
         s, t = self.shape, self.tile
         return (t.height - 1) * s.stride + s.kernel, (t.width - 1) * s.stride + s.kernel
 
-    @property
+    @cached_property
     def steps(self) -> int:
         """The inner loop's length."""
         return self.shape.kernel**2 * self.kernel.steps(self.shape.in_channels)
@@ -97,7 +98,7 @@ class Tiling:
             "out": self.outputs * matrix.OUT_BYTES,
         }
 
-    @property
+    @cached_property
     def passing(self) -> int:
         """The number of tiles for which one operand is held."""
         return self.patches if self.tile.holds_weights else self.grid[2]
@@ -106,60 +107,88 @@ class Tiling:
         """Consecutive tiles for each lane that gets any."""
         return phases.share(self.patches * self.grid[2], lanes)
 
+    @cached_property
+    def staged_bytes(self) -> dict[str, int]:
+        """What passes through the DMA buffer. Patches overlap, and the host writes each in full."""
+        sizes, parts = self.region_bytes, self.grid[2]
+        tiles = {"weights": parts, "activations": self.patches, "out": self.patches * parts}
+        staged = {k: tiles[k] * n * sizes[k] for k, n in kernel_regions(self.kernel).items()}
+        return staged | {"lists": sizes["steps"] + sizes["outputs"]}
+
+
+@lru_cache(maxsize=2048)
+def tiling_of(kernel: MatrixKernel, shape: tuple[int, ...], tile: tuple[Any, ...]) -> Tiling:
+    """From the fields that a Plan holds. Designs that choose alike share its sizes."""
+    return Tiling(kernel, Shape(*shape), Tile(*tile))
+
 
 def kind_of(region: str) -> str:
     """The start of a region's name, such as "weights" for "weights1.4"."""
     return region.rstrip("0123456789.")
 
 
-def lane_tallies(
-    design: Design, placement: Placement, tiling: Tiling, tiles: range
-) -> dict[str, Tally]:
-    """What a configured lane spends on these tiles, by phase."""
-    kernel, sizes, count = tiling.kernel, tiling.region_bytes, len(tiles)
-    regions = {
+def kernel_regions(kernel: MatrixKernel) -> dict[str, int]:
+    """How many regions, each with a transfer of its own, hold a tile's operands and results."""
+    return {
         "weights": matrix.GROUPS * kernel.weight_planes,
         "activations": kernel.activation_planes,
         "out": matrix.GROUPS,
     }
+
+
+def lane_tallies(
+    design: Design, placement: Placement, tiling: Tiling, tiles: range
+) -> dict[str, Tally]:
+    """What a configured lane spends on these tiles, by phase."""
+    sizes, regions, count = tiling.region_bytes, kernel_regions(tiling.kernel), len(tiles)
     held, passing = ("weights", "activations")[:: 1 if tiling.tile.holds_weights else -1]
-    # What each tile after the first needs anew, and how many there are like it.
-    turn = (held, passing) if tiling.passing > 1 else (held,)
+    # Of the tiles after the first, those that need each operand anew.
     turns = (tiles.stop - 1) // tiling.passing - tiles.start // tiling.passing
-    changes = {turn: turns, (passing,): count - 1 - turns}
+    passes = count - 1 if tiling.passing > 1 else 0
+    overlapped = tiling.tile.double_buffered and count > 1
+    iterations, range_writes = (
+        tiling.steps * tiling.outputs,
+        phases.range_writes(design, placement, count),
+    )
 
-    def moves(kinds: tuple[str, ...], times: int = 1) -> list[Tally]:
-        return [phases.transfers(design, sizes[k], times * regions.get(k, 1)) for k in kinds]
+    def moves(kind: str, times: int) -> Tally:
+        return phases.transfers(design, sizes[kind], times * regions.get(kind, 1))
 
-    tallies = {
-        "REGV": [phases.register_writes(design, placement, count)],
-        "RANGE": [phases.range_writes(design, placement, count)],
-        "LOAD": moves(("steps", "outputs", held, passing)),
-        "EXEC": [],
-        "DRAIN": moves(("out",), 1 if tiling.tile.double_buffered else count),
+    if overlapped:
+        # The first burst has nothing to drain, and the last has nothing to load.
+        turn = (held, passing) if passes else (held,)
+        second = turn if (tiles.start + 1) % tiling.passing == 0 else (passing,)
+        changes = {turn: turns, (passing,): count - 1 - turns}
+        changes[second] -= 1
+        overlaps = [((*kinds, "out"), bursts) for kinds, bursts in changes.items() if bursts]
+        cycles = {kind: n * phases.dma_cycles(design, sizes[kind]) for kind, n in regions.items()}
+        partitions, executions, ranges = _partitions(placement), [], 0
+        for kinds, bursts in (*overlaps, (second, 1), (("out",), 1)):
+            hidden_cycles = moved_bytes = 0
+            for kind in kinds:
+                hidden_cycles += cycles[kind]
+                moved_bytes += regions[kind] * sizes[kind]
+                ranges += bursts * partitions[kind]  # each gets a second range
+            executions.append(
+                phases.executions(design, placement, iterations, bursts, hidden_cycles, moved_bytes)
+            )
+        further = phases.writes(design, ranges * phases.RANGE_BYTES)
+        range_writes = phases.total([range_writes, Tally(0, *further[1:])])
+    else:
+        executions = [phases.executions(design, placement, iterations, count)]
+    loads = (
+        moves("steps", 1),
+        moves("outputs", 1),
+        moves(held, 1 if overlapped else 1 + turns),
+        moves(passing, 1 if overlapped else 1 + passes),
+    )
+    return {
+        "REGV": phases.register_writes(design, placement, count),
+        "RANGE": range_writes,
+        "LOAD": phases.total(loads),
+        "EXEC": phases.total(executions),
+        "DRAIN": moves("out", 1 if overlapped else count),
     }
-    iterations = tiling.steps * tiling.outputs
-    if not tiling.tile.double_buffered or count == 1:
-        tallies["LOAD"] += [move for kinds, n in changes.items() for move in moves(kinds, n)]
-        tallies["EXEC"].append(phases.executions(design, placement, iterations, count))
-        return {phase: phases.total(parts) for phase, parts in tallies.items()}
-
-    # The first burst has nothing to drain, and the last has nothing to load.
-    second = turn if (tiles.start + 1) % tiling.passing == 0 else (passing,)
-    changes[second] -= 1
-    overlaps = {(*kinds, "out"): n for kinds, n in changes.items() if n} | {second: 1, ("out",): 1}
-    partitions = _partitions(placement)
-    for kinds, bursts in overlaps.items():
-        cycles = moved_bytes = range_bytes = 0
-        for kind in kinds:
-            cycles += regions[kind] * phases.dma_cycles(design, sizes[kind])
-            moved_bytes += regions[kind] * sizes[kind]
-            range_bytes += partitions[kind] * phases.RANGE_BYTES  # each gets a second range
-        tallies["EXEC"].append(
-            phases.executions(design, placement, iterations, bursts, cycles, moved_bytes)
-        )
-        tallies["RANGE"].append(phases.writes(design, range_bytes, bursts)._replace(repeats=0))
-    return {phase: phases.total(parts) for phase, parts in tallies.items()}
 
 
 @lru_cache(maxsize=32)
