@@ -33,7 +33,7 @@ class _Candidates(NamedTuple):
     """Every tile that is worth a look and fits, along the last axis of each array."""
 
     tiles: np.ndarray  # the fields of each Tile
-    count: np.ndarray  # of tiles in the convolution
+    pieces: np.ndarray  # the tiles in the convolution
     passing: np.ndarray
     own_cycles: np.ndarray  # of a burst
     # For a plain burst, for one that changes the held operand, and before the first and after the
@@ -49,11 +49,11 @@ def choose_tile(
     """The best tiling, or None if even one pixel by one panel does not fit."""
     placement = map_kernel(kernel.kernel, design.lmm_kib)
     c = _candidates(kernel, shape, placement, may_overlap)
-    if not c.count.size:
+    if not c.pieces.size:
         return None
     link, host, own = design.link, design.host, c.own_cycles
-    lanes = np.minimum(design.lanes, c.count)
-    bursts = np.ceil(c.count / lanes)
+    lanes = np.minimum(design.lanes, c.pieces)
+    bursts = np.ceil(c.pieces / lanes)
     turns = np.ceil(bursts / c.passing) - 1
     plain = bursts - 1 - turns
     moves = link.dma_setup_cycles * c.transfers + c.moved_bytes / design.dma_bytes_per_cycle
