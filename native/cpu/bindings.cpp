@@ -96,6 +96,7 @@ void bind_source(nb::module_& m) {
 
   nb::enum_<Method>(m, "Method")
       .value("direct", Method::direct)
+      .value("direct_pairs", Method::direct_pairs)
       .value("winograd_floats", Method::winograd_floats)
       .value("winograd_pairs", Method::winograd_pairs);
 

@@ -72,6 +72,8 @@ void check_norm(const Operation& op) {
 
 }  // namespace
 
+bool is_direct(Method method) { return method == Method::direct || method == Method::direct_pairs; }
+
 BlockSize block_size(Type type) {
   switch (type) {
     case Type::f32:
@@ -163,7 +165,9 @@ void check(const Convolution& op) {
   product({op.pad_top + 1, op.pad_left + 1});
   require_optional(op.bias, 1, out, "the bias does not match the output");
   require_optional(op.residual, op.out.rows, out, "the residual does not match the output");
-  if (op.method != Method::direct) return check_winograd(op);
+  if (!is_direct(op.method)) return check_winograd(op);
+  require(op.method == Method::direct || (op.groups == 1 && block_size(op.type).length > 1),
+          "the direct product in pairs does not apply");
   const Window window = window_of(op.band_rows, op.out_width, op.kernel, op.stride, op.transposed);
   require_scratch(op.scratch, convolution_scratch_bytes(window, in, op.type));
 }

@@ -35,8 +35,10 @@ struct Source {
   int64_t height = 0, width = 1;
 };
 
-// `pairs` multiplies 16-bit integers, two to a lane, and `floats` multiplies f32.
-enum class Method { direct, winograd_floats, winograd_pairs };
+// `pairs` multiplies 16-bit integers, two to a lane, and `floats` multiplies f32. `direct` rounds
+// as the weights' type does, and `direct_pairs` takes quantized weights in one group.
+enum class Method { direct, direct_pairs, winograd_floats, winograd_pairs };
+bool is_direct(Method method);
 
 // out = activation(source * weights + bias) + residual. A linear layer is a 1x1 convolution.
 // Padding below and to the right is whatever the size of `out` needs.

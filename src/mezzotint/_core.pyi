@@ -15,8 +15,9 @@ class Activation(enum.Enum):
 
 class Method(enum.Enum):
     direct = 0
-    winograd_floats = 1
-    winograd_pairs = 2
+    direct_pairs = 1
+    winograd_floats = 2
+    winograd_pairs = 3
 
 class Source:
     def __init__(

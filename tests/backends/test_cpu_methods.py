@@ -16,7 +16,9 @@ from mezzotint.graph.builder import Builder
 from mezzotint.models.layers import Norm, attention_block, res_block, upsample_block
 from mezzotint.plan.plan import Paging
 
-EVERYWHERE = Tuning(winograd_pixels=1, winograd_pixels_quantized=1, pairs=True)
+EVERYWHERE = Tuning(winograd_pixels=1, winograd_pixels_quantized=1, pairs=True, direct_pairs=True)
+DIRECT = {"winograd_pixels_quantized": None}
+IN_BLOCKS = DIRECT | {"direct_pairs": False}
 pytestmark = pytest.mark.parametrize("isa", INSTRUCTION_SETS)
 
 
@@ -51,7 +53,24 @@ def test_winograd_is_far_more_exact_than_the_weights(isa, dtype, floor, height, 
     assert ratio_db(backend, graph, *seeded_values(graph), dtype) > floor
 
 
-@pytest.mark.parametrize(("tuning", "floor"), [({}, 45), ({"winograd_pixels_quantized": None}, 28)])
+@pytest.mark.parametrize("channels", [256, 768, 1280])
+@pytest.mark.parametrize("dtype", [Q8_0, Q3_K], ids=lambda dtype: dtype.name)
+def test_the_direct_product_in_pairs_is_far_more_exact_than_the_weights(isa, dtype, channels):
+    graph, backend = conv_graph(3, 5, channels, 70), backend_for(isa, **DIRECT)
+    assert backend.lower(graph, {"t.c.weight": dtype}).steps[0].settings["method"] == "direct_pairs"
+    assert ratio_db(backend, graph, *seeded_values(graph), dtype) > 60
+
+
+def test_a_block_of_outlier_weights_leaves_the_others_readable(isa):
+    """The outliers meet zeros. They coarsen the rest of their piece to a third of Q8_0's step."""
+    graph = conv_graph(4, 4, 512, 32)
+    inputs, weights = seeded_values(graph)
+    inputs["x"][..., :32] = 0
+    weights["t.c.weight"][..., :32] *= 30
+    assert ratio_db(backend_for(isa, **DIRECT), graph, inputs, weights, Q8_0) > 52
+
+
+@pytest.mark.parametrize(("tuning", "floor"), [({}, 45), (DIRECT, 60), (IN_BLOCKS, 28)])
 def test_planted_outlier_channels_leave_the_others_readable(isa, tuning, floor):
     """The outliers carry no weight, so the output is made of the small channels alone.
 
@@ -65,14 +84,15 @@ def test_planted_outlier_channels_leave_the_others_readable(isa, tuning, floor):
     assert ratio_db(backend_for(isa, **tuning), graph, inputs, weights, Q8_0) > floor
 
 
+@pytest.mark.parametrize("tuning", [{}, DIRECT])
 @pytest.mark.parametrize("size", [1e-6, 1, 1e9])
 @pytest.mark.parametrize("pattern", ["constant", "one channel"])
-def test_operands_that_line_up_do_not_overflow_the_integers(isa, pattern, size):
+def test_operands_that_line_up_do_not_overflow_the_integers(isa, pattern, size, tuning):
     graph = conv_graph(8, 8, 2560, 2)
     x, weight = np.full((8, 8, 2560), size, np.float32), np.ones((2, 3, 3, 2560), np.float32)
     if pattern == "one channel":
         x[..., 1:] = weight[..., 1:] = 0
-    assert ratio_db(backend_for(isa), graph, {"x": x}, {"t.c.weight": weight}, Q8_0) > 40
+    assert ratio_db(backend_for(isa, **tuning), graph, {"x": x}, {"t.c.weight": weight}, Q8_0) > 40
 
 
 def attention_graph(queries, keys, heads, width):
@@ -95,12 +115,13 @@ def test_attention_in_integers_is_within_50_db(isa, shape, sharpness):
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-@pytest.mark.parametrize("name", ["x", "q", "k", "v"])
-def test_integers_do_not_hide_a_nan_or_an_infinity(isa, name, poison):
+@pytest.mark.parametrize(("name", "tuning"), [("x", DIRECT), *((name, {}) for name in "xqkv")])
+def test_integers_do_not_hide_a_nan_or_an_infinity(isa, name, tuning, poison):
     graph = conv_graph(5, 5, 32, 4) if name == "x" else attention_graph(3, 200, 1, 8)
     inputs, weights = seeded_values(graph)
     inputs[name].flat[5] = poison
-    assert not np.isfinite(run_graph(backend_for(isa), graph, inputs, weights, Q8_0)).all()
+    backend = backend_for(isa, **tuning)
+    assert not np.isfinite(run_graph(backend, graph, inputs, weights, Q8_0)).all()
 
 
 def decoder_graph():
@@ -131,9 +152,9 @@ def test_bf16_storage_halves_the_arena_and_holds_values_past_f16(isa):
     assert ratio_db(narrow, graph, inputs, weights, Q8_0) > 38
 
 
-@pytest.mark.parametrize("winograd", [1, None])
+@pytest.mark.parametrize(("winograd", "direct_pairs"), [(1, False), (None, False), (None, True)])
 @pytest.mark.parametrize("dtype", [F32, Q8_0], ids=lambda dtype: dtype.name)
-def test_no_threads_patches_chunks_or_budget_change_a_bit(isa, dtype, winograd):
+def test_no_threads_patches_chunks_or_budget_change_a_bit(isa, dtype, winograd, direct_pairs):
     class Starved(CpuBackend):
         def lower(self, graph, types):
             whole = super().lower(graph, types)
@@ -147,6 +168,7 @@ def test_no_threads_patches_chunks_or_budget_change_a_bit(isa, dtype, winograd):
     methods = {
         "winograd_pixels": winograd,
         "winograd_pixels_quantized": winograd,
+        "direct_pairs": direct_pairs,
         "narrow_values": 1000,
     }
     expected = run_graph(backend_for(isa, 1, **methods), graph, *values, dtype)

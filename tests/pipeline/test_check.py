@@ -36,11 +36,11 @@ def test_the_command_prints_each_stage_and_f32_has_no_error(sd2, tmp_path):
 
 def test_a_planted_outlier_shows_in_its_stage_and_a_rule_mends_it(sd2, sd2_copy, tmp_path):
     def plant(tensors):
-        """One channel 1,000 times as large, which its only reader undoes: f32 is unchanged."""
+        """One column of weights 1,000 times as large, and its input as small: f32 is unchanged."""
         block = "decoder.mid_block.attentions.0"
         for name in ("to_v.weight", "to_v.bias"):
-            tensors[f"{block}.{name}"][5] *= 1000
-        tensors[f"{block}.to_out.0.weight"][:, 5] /= 1000
+            tensors[f"{block}.{name}"][5] /= 1000
+        tensors[f"{block}.to_out.0.weight"][:, 5] *= 1000
 
     edit_weights(sd2_copy / "vae", plant)
     path = tmp_path / "m.gguf"

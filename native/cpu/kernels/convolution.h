@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/pair_product.h"
 #include "cpu/kernels/products.h"
 
 namespace mezzotint::ISA {
@@ -32,10 +33,10 @@ class Band {
         window_(window_of(rows, op.out_width, op.kernel, op.stride, op.transposed)),
         product_(op, window_.height * window_.width * channels_),
         block_bytes_(block_size(op.type).bytes),
-        taps_per_run_(op.groups == 1 && !op.transposed ? op.kernel : 1),
+        taps_per_run_(Product::kJoinsTaps && op.groups == 1 && !op.transposed ? op.kernel : 1),
         run_depth_(taps_per_run_ * group_channels_),
         pieces_per_run_(divide_up(run_depth_, Product::kPieceDepth)),
-        piece_depth_(round_up(divide_up(run_depth_, pieces_per_run_), Product::kBlockLength)) {}
+        piece_depth_(even_piece<Product>(run_depth_)) {}
 
   void fill_window(Pool& pool) const {
     // A transposed convolution is a plain one, with its taps reversed, over an input whose pixels
@@ -109,13 +110,21 @@ class Band {
             pixel * channels_ + task.group * group_channels_ + within};
   }
 
+  // A piece's rows lie too far apart for the processor to foresee them.
+  void prefetch_rows(const Piece& piece, int64_t first, int64_t count) const {
+    for (int64_t row = first; row < smaller(first + count, piece.rows); ++row) {
+      prefetch(piece.data + row * piece.row_bytes, bytes_of(piece.depth) + 63);
+    }
+  }
+
   template <int Vectors>
   void run(const Task& task, ConvolutionWorkspace& own) const {
+    prefetch_rows(term(task, 0).piece, 0, task.columns);
     const int64_t tiles = divide_up(task.pixels, kTileRows);
+    int64_t y = task.first_pixel / op_.out_width, x = task.first_pixel % op_.out_width;
     for (int64_t i = 0; i < (tiles + 1) * kTileRows; ++i) {
-      const int64_t pixel = task.first_pixel + smaller(i, task.pixels - 1);
-      const int64_t y = pixel / op_.out_width, x = pixel % op_.out_width;
       own.starts[i] = (y * window_.width + x) * window_.step * channels_;
+      if (i + 1 < task.pixels && ++x == op_.out_width) x = 0, ++y;
     }
     std::memset(own.sums, 0, tiles * kTileRows * Vectors * sizeof(Floats));
 
@@ -131,11 +140,7 @@ class Band {
       for (int64_t tile = 0; tile < tiles; ++tile) {
         const int64_t first = tile * kTileRows, end = smaller(first + kTileRows, task.pixels);
         Floats* sums = own.sums + first * Vectors;
-        // Rows of the next piece lie too far apart for the processor to foresee them.
-        for (int64_t row = tile * rows_per_tile;
-             row < smaller((tile + 1) * rows_per_tile, next.rows); ++row) {
-          prefetch(next.data + row * next.row_bytes, bytes_of(next.depth) + 63);
-        }
+        prefetch_rows(next, tile * rows_per_tile, rows_per_tile);
         for (int r = 0; r < kTileRows; ++r) {
           product_.prefetch_window(own.starts[first + kTileRows + r] + at, piece.depth);
         }
@@ -163,12 +168,18 @@ void convolve(Pool& pool, const Convolution& op) {
   }
 }
 
+template <class Block, int Length>
+void convolve_blocks(Pool& pool, const Convolution& op) {
+  op.method == Method::direct_pairs ? convolve<PairProduct<Block, Length>>(pool, op)
+                                    : convolve<QuantProduct<Block, Length>>(pool, op);
+}
+
 inline void direct_convolution(Pool& pool, const Convolution& op) {
   switch (op.type) {
     case Type::q8_0:
-      return convolve<QuantProduct<BlockQ8_0, 32>>(pool, op);
+      return convolve_blocks<BlockQ8_0, 32>(pool, op);
     case Type::q3_K:
-      return convolve<QuantProduct<BlockQ3_K, 256>>(pool, op);
+      return convolve_blocks<BlockQ3_K, 256>(pool, op);
     default:
       return convolve<FloatProduct>(pool, op);
   }

@@ -5,13 +5,19 @@
 
 namespace mezzotint::ISA {
 
+constexpr int kGroupVectors = 4;
+
+inline int64_t stored_row(const Source& source, int64_t y, int64_t x) {
+  const int halve = source.upsampled;
+  return (y >> halve) * source.stored_width + (x >> halve);
+}
+
 // Calls use(i, values, lanes) over `count` channels of the pixel at (y, x), from channel `first`.
 template <class Use>
 [[gnu::always_inline]] inline void for_source_vectors(const Source& source, int64_t y, int64_t x,
                                                       int64_t first, int64_t count,
                                                       const Use& use) {
-  const int halve = source.upsampled;
-  const Pixel from(source.values, (y >> halve) * source.stored_width + (x >> halve), first);
+  const Pixel from(source.values, stored_row(source, y, x), first);
   const Rows affine = source.affine;
   const Activation activation = source.activation;
   for_vectors(count, [&](int64_t i, int lanes) INLINED {
@@ -24,8 +30,36 @@ template <class Use>
   });
 }
 
+// The usual input of a convolution: whole groups of vectors, through a norm's affine and SiLU.
+template <bool Narrow>
+void read_normalised(const Source& source, int64_t row, int64_t first, int64_t count, float* to) {
+  Rows values = source.values;
+  values.narrow = Narrow;
+  const Pixel from(values, row, first);
+  const float *scales = row_of(source.affine, 0) + first,
+              *shifts = row_of(source.affine, 1) + first;
+  for (int64_t at = 0; at < count; at += kGroupVectors * kLanes) {
+    Floats x[kGroupVectors], decay[kGroupVectors];
+    UNROLLED for (int v = 0; v < kGroupVectors; ++v) {
+      const int64_t i = at + v * kLanes;
+      x[v] = multiply_add(from.get(i, kLanes), load(scales + i), load(shifts + i));
+      decay[v] = -x[v];
+    }
+    exponentials(decay);
+    UNROLLED for (int v = 0; v < kGroupVectors; ++v) {
+      store(to + at + v * kLanes, x[v] / (1.0f + decay[v]));
+    }
+  }
+}
+
 inline void read_pixel(const Source& source, int64_t y, int64_t x, int64_t first, int64_t count,
                        float* to) {
+  if (source.affine.data && source.activation == Activation::silu &&
+      count % (kGroupVectors * kLanes) == 0) {
+    const int64_t row = stored_row(source, y, x);
+    return source.values.narrow ? read_normalised<true>(source, row, first, count, to)
+                                : read_normalised<false>(source, row, first, count, to);
+  }
   for_source_vectors(source, y, x, first, count, [to](int64_t i, Floats value, int lanes) INLINED {
     store(to + i, value, lanes);
   });

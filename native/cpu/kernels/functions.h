@@ -32,16 +32,30 @@ inline Ints round_half_away(Floats x) {
 
 // e^x = 2^n e^r with |r| <= ln(2) / 2, where Taylor's series to r^6 is within 2e-7. Arguments are
 // held to +-60: far past mattering to a sum with 1, and short of making slow subnormal products.
-inline Floats exponential(Floats x) {
-  x = smaller(splat(60.0f), larger(splat(-60.0f), x));
-  const Floats shifted = multiply_add(x, splat(1.44269504f), splat(kRounder));
-  const Floats n = shifted - kRounder;
-  Floats r = multiply_add(n, splat(-0.693145752f), x);  // ln 2, in two parts
-  r = multiply_add(n, splat(-1.42860677e-6f), r);
+// The steps form one long chain, so several vectors take each step together.
+template <int Count>
+[[gnu::always_inline]] inline void exponentials(Floats (&x)[Count]) {
+  Floats r[Count], powers[Count];
+  UNROLLED for (int i = 0; i < Count; ++i) {
+    const Floats held = smaller(splat(60.0f), larger(splat(-60.0f), x[i]));
+    const Floats shifted = multiply_add(held, splat(1.44269504f), splat(kRounder));
+    const Floats n = shifted - kRounder;
+    r[i] = multiply_add(n, splat(-0.693145752f), held);  // ln 2, in two parts
+    r[i] = multiply_add(n, splat(-1.42860677e-6f), r[i]);
+    powers[i] = Floats((Ints(shifted) + 127) << 23);
+    x[i] = splat(1.0f / 720);
+  }
   constexpr float kTerms[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
-  Floats series = splat(1.0f / 720);
-  for (float term : kTerms) series = multiply_add(series, r, splat(term));
-  return series * Floats((Ints(shifted) + 127) << 23);
+  UNROLLED for (float term : kTerms) {
+    UNROLLED for (int i = 0; i < Count; ++i) x[i] = multiply_add(x[i], r[i], splat(term));
+  }
+  UNROLLED for (int i = 0; i < Count; ++i) x[i] *= powers[i];
+}
+
+inline Floats exponential(Floats x) {
+  Floats one[] = {x};
+  exponentials(one);
+  return one[0];
 }
 
 // x Phi(x), by formula 7.1.26 of Abramowitz and Stegun, which is within 1.5e-7 of erfc.

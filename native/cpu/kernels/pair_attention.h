@@ -123,10 +123,10 @@ class PairPanel : QueryLanes {
       UNROLLED for (int r = 0; r < kTileRows; ++r) rows[r] = run.keys + (key + r) * run.width / 2;
       const float* values = run.values + key * run.width / 2;
       Ints tile[kTileRows][kTileVectors] = {};
-      accumulate_tile(tile, rows, 1, depth, [&](int64_t k, int v) INLINED {
-        if (v == 0) __builtin_prefetch(values + k * kTileRows);
-        return Ints(queries[k * kTileVectors + v]);
-      });
+      accumulate_tile(
+          tile, rows, 1, depth,
+          [&](int64_t k, int v) INLINED { return Ints(queries[k * kTileVectors + v]); },
+          [&](int64_t k) INLINED { __builtin_prefetch(values + k * kTileRows); });
       Floats* scores = scores_ + key * kTileVectors;
       UNROLLED for (int v = 0; v < kTileVectors; ++v) {
         Floats best = run_best_[v];
@@ -172,10 +172,11 @@ class PairPanel : QueryLanes {
       UNROLLED for (int r = 0; r < kTileRows; ++r) columns[r] =
           run.values + smaller(d + r, width_ - 1);
       Ints tile[kTileRows][kTileVectors] = {};
-      accumulate_tile(tile, columns, run.width, (run.count + 1) / 2, [&](int64_t k, int v) INLINED {
-        if (v == 0) __builtin_prefetch(next_keys + d * kKeysAtOnce / 2 + k * kTileRows);
-        return Ints(weights[k * kTileVectors + v]);
-      });
+      accumulate_tile(
+          tile, columns, run.width, (run.count + 1) / 2,
+          [&](int64_t k, int v) INLINED { return Ints(weights[k * kTileVectors + v]); },
+          [&](int64_t k)
+              INLINED { __builtin_prefetch(next_keys + d * kKeysAtOnce / 2 + k * kTileRows); });
       Floats* outputs = outputs_ + d * kTileVectors;
       for_tile<kTileVectors>([&](int r, int v) INLINED {
         const Floats unit = share_[v] * run.value_units[smaller(d + r, width_ - 1)];

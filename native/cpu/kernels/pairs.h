@@ -1,4 +1,4 @@
-// Products in 16-bit integers, two to a lane, which x86 does at twice the rate of floats.
+// Products in 16-bit integers, two to a lane, which most x86 does at twice the rate of floats.
 //
 // A vector is scaled by its Euclidean norm, not by its largest value. By the Cauchy-Schwarz
 // inequality no sum of products can then pass the product of the two norms, so a dot product of

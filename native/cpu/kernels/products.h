@@ -1,4 +1,4 @@
-// The two kinds of product behind a convolution: in floats, and in quantized blocks.
+// Two kinds of product behind a convolution: in floats, and in quantized blocks.
 //
 // A product says how activations are held in the window, how a piece of the weights is packed
 // into a panel, and which microkernel multiplies them. Weights stay in their file layout and are
@@ -20,6 +20,13 @@ struct Piece {
   const uint8_t* data;
   int64_t row_bytes, rows, depth;
 };
+
+// The depth of the fewest equal pieces of a run. The last may be shorter, as each is whole blocks.
+template <class Product>
+constexpr int64_t even_piece(int64_t run_depth) {
+  const int64_t pieces = divide_up(run_depth, Product::kPieceDepth);
+  return round_up(divide_up(run_depth, pieces), Product::kBlockLength);
+}
 
 using Staged = Ints[kLanes][kPieceLanes / kLanes];
 
@@ -59,6 +66,7 @@ void pack_floats(Type type, const Piece& piece, Ints* lanes) {
 // Weights in f32, f16 or bf16 against f32 activations.
 struct FloatProduct {
   static constexpr int64_t kBlockLength = 1, kPieceDepth = kPieceLanes;
+  static constexpr bool kJoinsTaps = true;  // a piece may run on into the next pixel
 
   FloatProduct(const Convolution& op, int64_t /*window_values*/)
       : type(op.type), window(reinterpret_cast<float*>(op.scratch.data)) {}
@@ -97,6 +105,7 @@ template <class Block, int Length>
 struct QuantProduct {
   static constexpr int64_t kBlockLength = Length, kPieceDepth = kPieceLanes * kQuantsPerLane;
   static constexpr int kBlockLanes = Length / kQuantsPerLane;
+  static constexpr bool kJoinsTaps = true;
 
   QuantProduct(const Convolution& op, int64_t window_values)
       : quants(reinterpret_cast<Quant*>(op.scratch.data)),

@@ -25,7 +25,7 @@
 namespace mezzotint::ISA {
 
 inline void convolution(Pool& pool, const Convolution& op) {
-  op.method == Method::direct ? direct_convolution(pool, op) : winograd_convolution(pool, op);
+  is_direct(op.method) ? direct_convolution(pool, op) : winograd_convolution(pool, op);
 }
 
 inline void attention(Pool& pool, const Attention& op) {

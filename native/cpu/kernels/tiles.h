@@ -11,21 +11,44 @@ constexpr int kQuantsPerLane = sizeof(int32_t) / sizeof(Quant);
 inline Floats accumulate(Floats sum, Floats a, Floats b) { return multiply_add(a, b, sum); }
 inline Ints accumulate(Ints sum, Ints a, Ints b) { return dot_pairs(sum, a, b); }
 
-// Adds term(k, v) times word k * step of row r to tile[r][v], for each k below `depth`. A word is
-// one float, or a pair of 16-bit integers.
+// Adds term(v) times word `at` of row r to tile[r][v]. A word is one float, or a pair of 16-bit
+// integers.
 template <class Lanes, int Vectors, class Term>
+[[gnu::always_inline]] inline void accumulate_step(Lanes (&tile)[kTileRows][Vectors],
+                                                   const float* const (&rows)[kTileRows],
+                                                   int64_t at, const Term& term) {
+  Lanes terms[Vectors];
+  UNROLLED for (int v = 0; v < Vectors; ++v) terms[v] = term(v);
+  UNROLLED for (int r = 0; r < kTileRows; ++r) {
+    const Lanes a = Lanes(splat(rows[r][at]));
+    UNROLLED for (int v = 0; v < Vectors; ++v) tile[r][v] = accumulate(tile[r][v], a, terms[v]);
+  }
+}
+
+// A step of a narrow tile is too short to hide a loop's own instructions, or a prefetch.
+constexpr int kStepsAtOnce = kTileVectors > 2 ? 1 : 4;
+
+// Takes that step with term(k, v) and word k * step, for each k below `depth`. It calls fetch(k)
+// for every k, or for every other one if the tile is narrow.
+template <class Lanes, int Vectors, class Term, class Fetch>
 [[gnu::always_inline]] inline void accumulate_tile(Lanes (&tile)[kTileRows][Vectors],
                                                    const float* const (&rows)[kTileRows],
-                                                   int64_t step, int64_t depth, const Term& term) {
+                                                   int64_t step, int64_t depth, const Term& term,
+                                                   const Fetch& fetch) {
+  const auto take = [&](int64_t k) INLINED {
+    accumulate_step(tile, rows, k * step, [&](int v) INLINED { return term(k, v); });
+  };
   int64_t k = 0;
+  if constexpr (kStepsAtOnce > 1) {
+    for (; k < depth % kStepsAtOnce; ++k) take(k);
+    if (k == depth) return;
+  }
   do {
-    Lanes terms[Vectors];
-    UNROLLED for (int v = 0; v < Vectors; ++v) terms[v] = term(k, v);
-    UNROLLED for (int r = 0; r < kTileRows; ++r) {
-      const Lanes a = Lanes(splat(rows[r][k * step]));
-      UNROLLED for (int v = 0; v < Vectors; ++v) tile[r][v] = accumulate(tile[r][v], a, terms[v]);
+    UNROLLED for (int i = 0; i < kStepsAtOnce; ++i) {
+      if (i % 2 == 0) fetch(k + i);
+      take(k + i);
     }
-  } while (++k < depth);
+  } while ((k += kStepsAtOnce) < depth);
 }
 
 template <int Vectors, class Visit>
@@ -42,8 +65,9 @@ template <int Vectors, bool Continue>
   Floats tile[kTileRows][Vectors];
   for_tile<Vectors>([&](int r, int v)
                         INLINED { tile[r][v] = Continue ? sums[r * Vectors + v] : Floats{}; });
-  accumulate_tile(tile, rows, step, depth,
-                  [&](int64_t k, int v) INLINED { return panel[k * Vectors + v]; });
+  accumulate_tile(
+      tile, rows, step, depth, [&](int64_t k, int v) INLINED { return panel[k * Vectors + v]; },
+      [](int64_t) {});
   for_tile<Vectors>([&](int r, int v) INLINED { sums[r * Vectors + v] = tile[r][v]; });
 }
 

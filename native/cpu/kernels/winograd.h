@@ -92,13 +92,14 @@ class Winograd {
   void multiply(const Part& part) const {
     Floats* const products = reinterpret_cast<Floats*>(part.inputs.end());  // [tile][plane][vector]
     const int64_t calls = divide_up(part.tiles, kTileRows);
+    const int64_t share_bytes = smaller<int64_t>(64, divide_up(Vectors * sizeof(Floats), calls));
     for (int plane = 0; plane < kPlanes; ++plane) {
       const Floats* weights = weights_.words(part.panel * kTileVectors, plane);
       if (plane >= kPlanes - kTilesAhead) prefetch_outputs(part, plane - (kPlanes - kTilesAhead));
       for (int64_t call = 0; call < calls; ++call) {
         const int64_t tile = call * kTileRows;
         product<Vectors>(part.inputs.words(plane, tile), part.inputs.units(plane, tile), weights,
-                         call, calls, products + tile * kTileStep<Vectors> + plane * Vectors);
+                         call, share_bytes, products + tile * kTileStep<Vectors> + plane * Vectors);
       }
     }
     for (int64_t tile = 0; tile < part.tiles; ++tile) {
@@ -122,31 +123,32 @@ class Winograd {
   template <int Vectors>
   static constexpr int64_t kTileStep = kPlanes * Vectors + 1;
 
-  // One point's product for kTileRows tiles. The point's `calls` fetch the next point's weights.
+  // One point's product for kTileRows tiles. Each call fetches a share of the next one's weights.
   template <int Vectors>
   [[gnu::noinline]] void product(const float* inputs, const float* units, const Floats* weights,
-                                 int64_t call, int64_t calls, Floats* out) const {
+                                 int64_t call, int64_t share_bytes, Floats* out) const {
     const int64_t depth = weights_.depth(), vector_step = depth + 1;
     const float* rows[kTileRows];
     UNROLLED for (int r = 0; r < kTileRows; ++r) rows[r] = inputs + r * depth;
-    const int64_t share_bytes = smaller<int64_t>(64, divide_up(Vectors * sizeof(Floats), calls));
     const char* ahead = reinterpret_cast<const char*>(weights + kTileVectors * vector_step) +
                         call * share_bytes * vector_step;
     const float* next_inputs = inputs + kTileRows * depth;
 
     typename Sums<Pairs>::Type tile[kTileRows][Vectors] = {};
-    accumulate_tile(tile, rows, 1, depth, [&](int64_t k, int v) INLINED {
-      if (v == 0) {
-        __builtin_prefetch(ahead + k * share_bytes, 0, 2);
-        __builtin_prefetch(next_inputs + k * kTileRows);
-      }
-      return typename Sums<Pairs>::Type(weights[v * vector_step + k]);
-    });
+    accumulate_tile(
+        tile, rows, 1, depth,
+        [&](int64_t k, int v)
+            INLINED { return typename Sums<Pairs>::Type(weights[v * vector_step + k]); },
+        [&](int64_t k) INLINED {
+          __builtin_prefetch(ahead + k * share_bytes, 0, 2);
+          __builtin_prefetch(next_inputs + k * kTileRows);
+        });
+    Floats column_units[Vectors];
+    UNROLLED for (int v = 0; v < Vectors; ++v) column_units[v] = weights[v * vector_step + depth];
     for_tile<Vectors>([&](int r, int v) INLINED {
       if constexpr (Pairs) {
         out[r * kTileStep<Vectors> + v] =
-            to_floats(tile[r][v]) *
-            (weights[v * vector_step + depth] * units[r * Inputs::kUnitStep]);
+            to_floats(tile[r][v]) * (column_units[v] * units[r * Inputs::kUnitStep]);
       } else {
         out[r * kTileStep<Vectors> + v] = tile[r][v];
       }

@@ -98,7 +98,7 @@ void test_convolution(Type type, int64_t in, int64_t out, int64_t side, int64_t 
         const int64_t patch_tiles = pool.threads() == 1 ? 24 : 6,
                       chunk = pool.threads() == 1 ? 128 : 64;
         const Scratch scratch(
-            method == Method::direct
+            is_direct(method)
                 ? convolution_scratch_bytes(
                       window_of(band_rows, out_side, kernel, stride, transposed), in, type)
                 : winograd_scratch_bytes(method, in, chunk));
@@ -138,12 +138,18 @@ void test_convolution(Type type, int64_t in, int64_t out, int64_t side, int64_t 
 void test_convolutions() {
   for (Type type : {Type::f32, Type::f16, Type::bf16, Type::q8_0, Type::q3_K}) {
     const int64_t block = block_size(type).length, unit = block == 1 ? 17 : block;
-    for (int64_t out : {1, 8, 15, 16, 17, 64, 65}) test_convolution(type, unit, out, 3, 3, 1, 1, 0);
-    for (int64_t side : {1, 2, 5, 6}) test_convolution(type, unit, 5, side, 3, 2, 1, false);
-    test_convolution(type, (2100 / unit + 1) * unit, 3, 2, 1, 1, 1, false);  // several pieces
-    test_convolution(type, unit, 3, 29, 1, 1, 1, false);                     // several tasks
     test_convolution(type, 2 * unit, 6, 3, 3, 1, 2, false);
-    test_convolution(type, unit, 4, 3, 4, 2, 1, true);
+    for (Method method : {Method::direct, Method::direct_pairs}) {
+      if (method == Method::direct_pairs && block == 1) continue;
+      const auto test = [&](int64_t in, int64_t out, int64_t side, int64_t kernel, int64_t stride) {
+        test_convolution(type, in, out, side, kernel, stride, 1, false, method);
+      };
+      for (int64_t out : {1, 8, 15, 16, 17, 64, 65}) test(unit, out, 3, 3, 1);
+      for (int64_t side : {1, 2, 5, 6}) test(unit, 5, side, 3, 2);
+      for (int64_t kernel : {1, 3}) test((2100 / unit + 1) * unit, 3, 2, kernel, 1);  // in pieces
+      test(unit, 3, 29, 1, 1);                                                        // in tasks
+      test_convolution(type, unit, 4, 3, 4, 2, 1, true, method);
+    }
   }
   for (auto [type, method] : {std::pair{Type::f16, Method::winograd_floats},
                               {Type::q8_0, Method::winograd_floats},

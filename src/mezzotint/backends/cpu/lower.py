@@ -70,7 +70,9 @@ def _convolution(chain: Chain, types: Mapping[str, DType], tuning: Tuning) -> St
             panels * panel_bytes,
         )
     else:
-        method, chunk_columns = _core.Method.direct, node.output.channels
+        pairs = dtype.quantized and tuning.direct_pairs and conv.groups == 1
+        method = _core.Method.direct_pairs if pairs else _core.Method.direct
+        chunk_columns = node.output.channels
         band_rows = _even_share(height, height * tuning.band_bytes // window_bytes(height))
         scratch_bytes = window_bytes(band_rows)
 
@@ -104,7 +106,7 @@ def _even_share(total: int, most: int) -> int:
 def _thread_bytes(step: Step[Tensor]) -> int:
     """A bound on what each thread holds for the step."""
     method = _core.Method[step.settings.get("method", "direct")]
-    if method == _core.Method.direct:
+    if not method.name.startswith("winograd"):
         return _HUGE_PAGE_BYTES
     channels, tiles = step.operands["source"].channels, step.settings["patch_tiles"]
     return _core.winograd_workspace_bytes(method, channels, tiles) + _HUGE_PAGE_BYTES

@@ -13,6 +13,7 @@ class Tuning:
     winograd_pixels_quantized: int | None = None
     # With quantized weights, Winograd's method and attention multiply 16-bit integers.
     pairs: bool = False
+    direct_pairs: bool = False  # and so do direct products, which gains unless bytes are multiplied
     # With quantized weights, tensors of at least this many values are stored in bf16.
     narrow_values: int | None = None
 
@@ -29,5 +30,6 @@ def tuning_for(instruction_set: str) -> Tuning:
         winograd_pixels=16 * 16,
         winograd_pixels_quantized=32 * 32 if has_byte_products else 16 * 16,
         pairs=instruction_set.startswith("avx"),
+        direct_pairs=instruction_set.startswith("avx") and not has_byte_products,
         narrow_values=4 << 20,
     )
