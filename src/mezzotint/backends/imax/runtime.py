@@ -59,6 +59,7 @@ class Simulator:
         self._tables: dict[str, Buffer] = {}
         self._held: dict[str, set[_Range]] = {}
         self._undrained: dict[str, Buffer] = {}
+        self._starts: dict[str, int] = {}
 
     def write(self, address: int, values: NDArray[Any]) -> Buffer:
         """Copy an array into host memory. The buffer is forced, as its contents are new."""
@@ -72,7 +73,7 @@ class Simulator:
         self.drain()
         self._lane.configure(placement.rows)
         self._write("CONF", phases.CONF_BYTES)
-        self.placement, self._held, self._tables = placement, {}, {}
+        self.placement, self._held, self._tables, self._starts = placement, {}, {}, {}
         address = self.memory.size
         for region in placement.tables:
             assert region.table is not None
@@ -147,12 +148,15 @@ class Simulator:
     ) -> None:
         for row, register, value in placement.constants:
             self._lane.set_register(row, register, evaluate(value, values) % 2**64)
+        starts = {name: buffer.address + buffer.cursor_bytes for name, buffer in buffers.items()}
+        unmoved = {name for name, start in starts.items() if self._starts.get(name) == start}
+        self._starts = starts
         for write in placement.addresses:
-            access, buffer = write.access, buffers[write.access.region.name]
+            access = write.access
+            if access.region.name in unmoved and isinstance(access.at, int):
+                continue  # The lane has this address. The host's writing it again is charged below.
             at = evaluate(access.at, values) + write.ahead_bytes
-            base, offset = (
-                (0, at) if access.base else (buffer.address + buffer.cursor_bytes + at, 0)
-            )
+            base, offset = (0, at) if access.base else (starts[access.region.name] + at, 0)
             self._lane.set_addresses(
                 write.row, write.column, write.generator, base % 2**64, offset % 2**64
             )
