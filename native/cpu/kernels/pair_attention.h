@@ -9,6 +9,9 @@ namespace mezzotint::ISA {
 // A run's best key has the weight 2^14, so the weights' norm is at most 2^14 sqrt(96).
 constexpr float kWeightBits = 14, kValueNorm = 13000;
 
+// Word k of a query or a key pairs channel k with the one this far after it.
+constexpr int64_t half_width(int64_t width) { return divide_up(width, 2); }
+
 // One head's run of keys and values in the scratch. Words are typed as floats.
 struct KeyRun {
   KeyRun(const Attention& op, int64_t head, int64_t run)
@@ -46,9 +49,9 @@ inline void pack_key_run(const Attention& op, int64_t head, int64_t index) {
       squares = multiply_add(x, x, squares);
     }
     const float unit = unit_for(splat(__builtin_sqrtf(sum_of_lanes(squares))), kPairNorm)[0];
-    for (int64_t d = 0; d < width; d += 2 * kLanes) {
-      store(run.keys + (key * run.width + d) / 2,
-            to_pairs(get(op.key, key, d), get(op.key, key, d + kLanes), splat(1 / unit)));
+    for (int64_t d = 0; d < half_width(width); d += kLanes) {
+      const Floats low = get(op.key, key, d), high = get(op.key, key, d + half_width(width));
+      store(run.keys + key * run.width / 2 + d, to_pairs(low, high, splat(1 / unit)));
     }
     run.key_units[key] = unit;
     poison += unit * 0;
@@ -95,7 +98,7 @@ class PairPanel : QueryLanes {
   }
 
  private:
-  // In place: word k is written after the channels that it and all earlier words need are read.
+  // In place, over the first half of the channels.
   void pack_queries() {
     for (int v = 0; v < kTileVectors; ++v) {
       Floats* column = queries_ + v;
@@ -105,9 +108,9 @@ class PairPanel : QueryLanes {
       }
       query_units_[v] = unit_for(square_root(squares), kPairNorm);
       const Floats scale = 1.0f / query_units_[v];
-      for (int64_t k = 0; k < round_up(width_, 2 * kLanes) / 2; ++k) {
-        const Floats* low = column + low_channel(k) * kTileVectors;
-        column[k * kTileVectors] = Floats(to_pairs(low[0], low[kLanes * kTileVectors], scale));
+      const int64_t half = half_width(width_) * kTileVectors;
+      for (int64_t at = 0; at < half; at += kTileVectors) {
+        column[at] = Floats(to_pairs(column[at], column[at + half], scale));
       }
     }
   }
@@ -116,8 +119,7 @@ class PairPanel : QueryLanes {
   [[gnu::noinline]] void score(const KeyRun& run) {
     for (Floats& best : run_best_) best = splat(-__builtin_inff());
     const Floats* queries = queries_;
-    const int64_t depth =
-        width_ / (2 * kLanes) * kLanes + smaller<int64_t>(width_ % (2 * kLanes), kLanes);
+    const int64_t depth = half_width(width_);
     for (int64_t key = 0; key < run.count; key += kTileRows) {
       const float* rows[kTileRows];
       UNROLLED for (int r = 0; r < kTileRows; ++r) rows[r] = run.keys + (key + r) * run.width / 2;

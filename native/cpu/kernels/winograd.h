@@ -35,6 +35,9 @@ class Winograd {
     const int64_t patch_tiles = smaller(
         op_.patch_tiles, round_up(larger<int64_t>(divide_up(tiles, wanted), 18), kTileRows));
     const int64_t patches = divide_up(tiles, patch_tiles);
+    if (patches == 1 && pool.threads() * kPanelWidth <= op_.chunk_columns) {
+      return run_one_patch(pool, tiles, workspace_bytes);
+    }
 
     for (int64_t chunk = 0; chunk < op_.out.channels; chunk += op_.chunk_columns) {
       const int64_t columns = smaller(op_.chunk_columns, op_.out.channels - chunk);
@@ -51,9 +54,8 @@ class Winograd {
         inputs.fill(grid_, op_.first_row / 4, first, count);
         for (int64_t panel = task % shares; panel < panels; panel += shares) {
           const int64_t width = smaller<int64_t>(kPanelWidth, columns - panel * kPanelWidth);
-          const Part part{inputs, first, count, panel,
-                          Epilogue(op_, chunk + panel * kPanelWidth, width)};
-          width <= kLanes ? multiply<1>(part) : multiply<kTileVectors>(part);
+          multiply({inputs, first, count, panel, Epilogue(op_, chunk + panel * kPanelWidth, width)},
+                   width);
         }
       });
     }
@@ -64,6 +66,24 @@ class Winograd {
   static constexpr int kPoints = Scheme::kPoints, kPlanes = kPoints * kPoints;
 
   static constexpr int kTilesAhead = 12;  // how early outputs and residuals are fetched
+
+  // Each weight then serves one task, which transforms a panel just before use, while it is in
+  // cache. Threads keep to their own panel of the scratch.
+  void run_one_patch(Pool& pool, int64_t tiles, size_t workspace_bytes) const {
+    const int64_t columns = op_.out.channels;
+    const int64_t shares = smaller<int64_t>(pool.threads(), divide_up(columns, kPanelWidth));
+    pool.run(shares, workspace_bytes, [&](int64_t share, char* workspace) {
+      Inputs inputs(source_, round_up(tiles, kTileRows), reinterpret_cast<float*>(workspace));
+      inputs.fill(grid_, op_.first_row / 4, 0, tiles);
+      for (int64_t at = share * kPanelWidth; at < columns; at += shares * kPanelWidth) {
+        const int64_t width = smaller<int64_t>(kPanelWidth, columns - at);
+        for (int64_t v = 0; v * kLanes < width; ++v) {
+          weights_.fill(share * kTileVectors + v, at + v * kLanes, inputs.spent());
+        }
+        multiply({inputs, 0, tiles, share, Epilogue(op_, at, width)}, width);
+      }
+    });
+  }
 
   struct Part {
     const Inputs& inputs;
@@ -86,6 +106,10 @@ class Winograd {
         for (int64_t i = 0; i < count; ++i) part.epilogue.prefetch(pixel + i);
       });
     }
+  }
+
+  void multiply(const Part& part, int64_t width) const {
+    width <= kLanes ? multiply<1>(part) : multiply<kTileVectors>(part);
   }
 
   template <int Vectors>

@@ -57,6 +57,9 @@ class PointInputs {
   const float* units(int plane, int64_t tile) const { return units_ + tile * kUnitStep + plane; }
   float* end() const { return end_; }
 
+  // The workspace that `fill` is done with. It has room for a vector of weights, 9 a channel.
+  char* spent() const { return reinterpret_cast<char*>(points_); }
+
   // Transforms `count` tiles from `first` on. The grid's top is `top` tiles down the image.
   void fill(const TileGrid& grid, int64_t top, int64_t first, int64_t count) {
     TileGrid::Place above{-2, 0, 0};

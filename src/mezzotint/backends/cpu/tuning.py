@@ -19,7 +19,7 @@ class Tuning:
 
     # These fit the work to the caches, and never change a value.
     band_bytes: int = 8 << 20  # the input that a direct convolution prepares at a time
-    chunk_bytes: int = 20 << 20  # the weights that Winograd's method transforms at a time
+    chunk_bytes: int = 24 << 20  # the weights that Winograd's method transforms at a time
     patch_tiles: int = 24  # doubled for wide layers, whose weights come from further away
 
 
