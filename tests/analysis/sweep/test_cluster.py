@@ -1,8 +1,11 @@
 """A real scheduler and workers, on loopback only."""
 
+import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from contextlib import ExitStack
 
 import distributed
@@ -63,6 +66,35 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_file(dask, tmp_path, monk
 
     with pytest.raises(MezzotintError, match="was lost"):
         sweep(tmp_path / "lost.csv", cluster=address, progress=lambda *_: scheduler.kill())
+
+
+def lose_while_fetching(pool, scheduler):
+    future = pool.submit(abs, -1)
+    assert future.exception() is None
+    scheduler.send_signal(signal.SIGSTOP)
+    threading.Timer(0.2, scheduler.kill).start()
+    future.result()
+
+
+def lose_before_submitting(pool, scheduler):
+    scheduler.kill()
+    for _ in range(600):  # The client gives up after some seconds.
+        pool.submit(abs, -1)
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize("lose", [lose_while_fetching, lose_before_submitting])
+def test_a_lost_scheduler_is_told_from_other_errors(dask, lose):
+    port = closed_port()
+    address, scheduler = f"tcp://127.0.0.1:{port}", dask("scheduler", "--port", str(port))
+    dask("worker", address, "--nthreads", "1", "--no-nanny")
+    with distributed.Client(address, timeout=120, set_as_default=False) as observer:
+        observer.wait_for_workers(1, timeout=120)
+
+    with pytest.raises(OSError, match="disk is full"), workers.cluster_workers(address):
+        raise OSError("The disk is full")
+    with pytest.raises(MezzotintError, match="was lost"), workers.cluster_workers(address) as pool:
+        lose(pool, scheduler)
 
 
 @pytest.mark.parametrize(

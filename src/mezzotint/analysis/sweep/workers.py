@@ -71,12 +71,24 @@ def cluster_workers(address: str) -> Iterator[Workers]:
             f"Cannot reach a Dask scheduler at {address:.200}. Start one with `dask scheduler` and "
             "give the address that it prints, or leave out --cluster to use this machine."
         ) from error
+    losses = (CancelledError, distributed.KilledWorker, distributed.comm.core.CommClosedError)
     with client:
-        _check_workers(client, address)
         try:
+            _check_workers(client, address)
             yield Workers(partial(client.submit, pure=False), sum(client.nthreads().values()))
-        except (CancelledError, distributed.KilledWorker, ConnectionError) as error:
-            raise MezzotintError(f"The cluster at {address} was lost. {_RESUME}") from error
+        except Exception as error:
+            # A lost scheduler can also surface as a plain OSError, or from the closed client.
+            if isinstance(error, losses) or not _answers(client):
+                raise MezzotintError(f"The cluster at {address} was lost. {_RESUME}") from error
+            raise
+
+
+def _answers(client: Any) -> bool:
+    try:
+        client.nthreads()
+    except Exception:
+        return False
+    return True
 
 
 def _check_workers(client: Any, address: str) -> None:
